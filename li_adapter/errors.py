@@ -1,0 +1,52 @@
+"""Every error and warning raised on purpose. A message names the cause and the fix, on one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class LateIndexError(Exception):
+    """The base of every error that li-adapter raises on purpose."""
+
+
+class InputError(LateIndexError, ValueError):
+    """An argument or a file cannot be used as given."""
+
+
+class ModelError(LateIndexError):
+    """A model cannot be loaded, or is not the one that the index was built with."""
+
+
+class StoreError(LateIndexError):
+    """Qdrant refused a request or could not be reached."""
+
+
+class MissingCollectionError(StoreError):
+    """There is no collection of that name."""
+
+
+class CollectionExistsError(StoreError):
+    """The name is taken."""
+
+
+class DamagedIndexError(LateIndexError):
+    """Something stored in Qdrant is not what li-adapter wrote."""
+
+
+class MissingExtraError(LateIndexError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class LateIndexWarning(UserWarning):
+    """A result is usable but incomplete, such as when text was cut or documents await a sync."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turns a failed import in the block into an error that gives the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{error.name} is not installed. Install the '{extra}' extra: "
+            f'pip install ".[{extra}]" in a clone of li-adapter.'
+        ) from error
