@@ -1,0 +1,285 @@
+"""Collections in a folder, served in this process by Qdrant Edge: one shard in each subfolder."""
+
+import functools
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Concatenate, override
+
+import qdrant_edge as edge
+
+from li_adapter.arrays import Floats
+from li_adapter.errors import DamagedIndexError, InputError, LateIndexError, StoreError
+from li_adapter.stores import edge_types
+from li_adapter.stores.base import (
+    MULTIVECTOR,
+    SPARSE_VECTOR,
+    Collection,
+    Database,
+    Fields,
+    Json,
+    MultivectorLayout,
+    Point,
+    PointId,
+    Ranking,
+    Record,
+    Sparse,
+    WriteMode,
+)
+from li_adapter.stores.edge_types import optional_filter, to_filter
+from li_adapter.stores.filters import all_of, has_id, to_json
+from li_adapter.stores.shared import check_name, interleave, lacking, missing, taken
+
+_MODES = {
+    "upsert": edge.UpdateMode.Upsert,
+    "insert_only": edge.UpdateMode.InsertOnly,
+    "update_only": edge.UpdateMode.UpdateOnly,
+}
+
+
+def _translated[**P, R](
+    method: Callable[Concatenate[EmbeddedCollection, P], R],
+) -> Callable[Concatenate[EmbeddedCollection, P], R]:
+    """Turns Edge's errors, which are bare `Exception`s, into ours."""
+
+    @functools.wraps(method)
+    def call(self: EmbeddedCollection, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return method(self, *args, **kwargs)
+        except LateIndexError:
+            raise
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            if isinstance(error, TypeError | ValueError | OverflowError | AttributeError):
+                raise InputError(
+                    f"Qdrant cannot use a value given for {self.name!r} ({cause}). Check that it is plain, finite JSON."
+                ) from error
+            raise StoreError(f"Qdrant refused a request to {self.name!r}: {cause}") from error
+
+    return call
+
+
+def _id(id: Any) -> PointId:
+    return id if type(id) is int else str(id)
+
+
+def _records(found: list[edge.Record]) -> list[Record]:
+    return [Record(_id(record.id), record.payload or {}) for record in found]
+
+
+def _selector(fields: Fields) -> bool | list[str]:
+    return fields if isinstance(fields, bool) else list(fields) or False
+
+
+class EmbeddedCollection(Collection):
+    remote = False
+
+    def __init__(self, database: EmbeddedDatabase, name: str) -> None:
+        self.name = name
+        self.loaded: edge.EdgeShard | None = None
+        self._database = database
+
+    @property
+    def _shard(self) -> edge.EdgeShard:
+        return self.loaded or self._database.load(self)
+
+    def unload(self) -> None:
+        shard, self.loaded = self.loaded, None
+        if shard:
+            shard.close()
+
+    @override
+    @_translated
+    def upsert(self, points: Sequence[Point], *, mode: WriteMode = "upsert", condition: Json | None = None) -> None:
+        converted = [edge_types.point(point) for point in points]
+        self._shard.update(edge.UpdateOperation.upsert_points(converted, optional_filter(condition), _MODES[mode]))
+
+    @override
+    @_translated
+    def update_payloads(self, records: Sequence[Record], *, remove: Sequence[str] = ()) -> None:
+        operations = []
+        for record in records:
+            # Selected by id, an absent point would be an error.
+            selected = to_filter(has_id([record.id]))
+            if keys := lacking(record, remove):
+                operations.append(edge.UpdateOperation.delete_payload_by_filter(selected, keys))
+            if record.payload:
+                operations.append(edge.UpdateOperation.set_payload_by_filter(selected, record.payload))
+        for operation in operations:
+            self._shard.update(operation)
+
+    @override
+    @_translated
+    def delete(self, filter: Json) -> None:
+        self._shard.update(edge.UpdateOperation.delete_points_by_filter(to_filter(filter)))
+
+    @override
+    @_translated
+    def search(self, queries: Sequence[Sparse | Floats], limit: int, filter: Json | None = None) -> list[Ranking]:
+        shard, condition = self._shard, optional_filter(filter)
+        rankings = []
+        for query in queries:
+            if isinstance(query, Sparse):
+                nearest = edge.Query.Nearest(edge.SparseVector(*query), SPARSE_VECTOR)
+            else:
+                nearest = edge.Query.Nearest(query.tolist(), MULTIVECTOR)
+            hits = shard.search(edge.SearchRequest(nearest, limit, filter=condition))
+            rankings.append(Ranking([_id(hit.id) for hit in hits], [hit.score for hit in hits]))
+        return rankings
+
+    @override
+    @_translated
+    def query(self, prefetch: Sequence[Json], limit: int, filter: Json | None = None) -> list[PointId]:
+        requests = [
+            edge.QueryRequest(
+                **edge_types.query_arguments(query, limit),
+                filter=optional_filter(all_of(filter, to_json(query.get("filter")))),
+            )
+            for query in prefetch
+        ]
+        return interleave([_id(hit.id) for hit in self._shard.query(request)] for request in requests)
+
+    @override
+    @_translated
+    def fetch(self, ids: Sequence[PointId], fields: Fields = True, filter: Json | None = None) -> list[Record]:
+        if filter and ids:
+            return self.scroll(all_of(has_id(ids), filter), fields, len(ids))[0]
+        return _records(self._shard.retrieve(list(ids), _selector(fields), False))
+
+    @override
+    @_translated
+    def scroll(
+        self, filter: Json | None, fields: Fields, limit: int, offset: PointId | None = None
+    ) -> tuple[list[Record], PointId | None]:
+        request = edge.ScrollRequest(offset, limit, optional_filter(filter), _selector(fields), False)
+        found, following = self._shard.scroll(request)
+        return _records(found), None if following is None else _id(following)
+
+    @override
+    @_translated
+    def count(self, filter: Json | None = None) -> int:
+        return self._shard.count(edge.CountRequest(True, optional_filter(filter)))
+
+    @override
+    @_translated
+    def payload_indexes(self) -> dict[str, Json]:
+        return {field: edge_types.index_schema(info) for field, info in self._shard.info().payload_schema.items()}
+
+    @override
+    @_translated
+    def create_payload_index(self, field: str, schema: Json) -> None:
+        self._shard.update(edge.UpdateOperation.create_field_index(field, edge_types.index_params(schema)))
+
+    @override
+    @_translated
+    def optimize(self) -> None:
+        self._shard.optimize()
+        self._shard.flush()
+
+
+class EmbeddedDatabase(Database):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.expanduser().absolute()
+        self._place = f"the folder {str(self._folder)!r}"
+        self._collections: dict[str, EmbeddedCollection] = {}
+        self._lock = threading.RLock()
+        self._closed = False
+        if self._folder.exists() and not self._folder.is_dir():
+            raise InputError(f"{str(folder)!r} is a file. Give a folder, or the URL of a Qdrant server.")
+        if (self._folder / "meta.json").is_file() and (self._folder / ".lock").is_file():
+            raise InputError(
+                f"{str(folder)!r} was made by qdrant-client's local mode, which embedded Qdrant cannot read. "
+                "Pass QdrantClient(path=...) as the location, or pick another folder."
+            )
+
+    @override
+    def exists(self, name: str) -> bool:
+        return (self._path(name) / "edge_config.json").is_file()
+
+    @override
+    def open(self, name: str) -> Collection:
+        with self._lock:
+            collection = self._collections.setdefault(check_name(name), EmbeddedCollection(self, name))
+            self.load(collection)
+            return collection
+
+    def load(self, collection: EmbeddedCollection) -> edge.EdgeShard:
+        """Returns a collection's shard, reading it from disk unless that has been done."""
+        with self._lock:
+            if collection.loaded:
+                return collection.loaded
+            name = collection.name
+            if not self.exists(name):
+                raise missing(name, self._place)
+            try:
+                collection.loaded = edge.EdgeShard.load(str(self._path(name)))
+            except Exception as error:
+                if "WouldBlock" in str(error):
+                    raise StoreError(
+                        f"{name!r} in {self._place} is locked: it is open in this or another process. "
+                        "Close it there, or use a Qdrant server to share a collection."
+                    ) from None
+                raise DamagedIndexError(
+                    f"{name!r} in {self._place} cannot be loaded ({str(error).partition('\n')[0]}). "
+                    "Check the folder's permissions, or restore it from a backup."
+                ) from error
+            return collection.loaded
+
+    @override
+    def create(self, name: str, *, multivector: MultivectorLayout | None = None, like: str | None = None) -> Collection:
+        path = self._path(name)
+        with self._staging(f"create {name!r}") as staging:
+            if self.exists(name):
+                raise taken(name, self._place)
+            if path.exists():
+                raise StoreError(f"{str(path)!r} exists and is not a collection. Pick another name or folder.")
+            staging.mkdir()
+            edge.EdgeShard.create(str(staging), edge_types.config(multivector)).close()
+            staging.rename(path)
+            return self.open(name)
+
+    @override
+    def drop(self, name: str) -> None:
+        if not self.exists(name):
+            return
+        with self._staging(f"drop {name!r}") as staging:
+            with suppress(DamagedIndexError):
+                self.open(name)  # fails if someone else has it open
+            self._collections[name].unload()
+            self._path(name).rename(staging)
+
+    @override
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for collection in self._collections.values():
+                collection.unload()
+
+    def _path(self, name: str) -> Path:
+        if self._closed:
+            raise StoreError(f"The index in {self._place} is closed. Open it again.")
+        if check_name(name).startswith(".") or len(os.fsencode(name)) > 255:
+            raise InputError(f"{name!r} cannot name a folder. Use at most 255 bytes, and no leading dot.")
+        return self._folder / name
+
+    @contextmanager
+    def _staging(self, action: str) -> Iterator[Path]:
+        """Yields a scratch path. Shards are built and deleted there, so a kill leaves no half collection."""
+        from filelock import FileLock  # slow to import, and searching does without it
+
+        staging = self._folder / ".li-adapter-staging"
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with self._lock, FileLock(self._folder / ".li-adapter-lock"):
+                shutil.rmtree(staging, ignore_errors=True)
+                try:
+                    yield staging
+                finally:
+                    shutil.rmtree(staging, ignore_errors=True)
+        except LateIndexError:
+            raise
+        except Exception as error:
+            raise StoreError(f"Cannot {action} in {self._place}: {error}. Check its permissions and space.") from error
