@@ -33,6 +33,12 @@ def with_clear_top():
     return Image.fromarray(pixels)
 
 
+def with_palette():
+    image = Image.fromarray(GREYS).convert("P")
+    image.putpalette([level for level in range(255) for _ in "RGB"] + [0, 0, 0])
+    return image
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -42,7 +48,7 @@ def with_clear_top():
         pytest.param(saved(PLAIN.convert("CMYK"), "TIFF"), id="cmyk"),
         pytest.param(saved(with_clear_top()), id="alpha"),
         pytest.param(saved(with_clear_top().convert("LA")), id="grey alpha"),
-        pytest.param(saved(with_clear_top().quantize()), id="palette alpha"),
+        pytest.param(saved(with_palette(), transparency=255), id="palette alpha"),
         pytest.param(saved(Image.fromarray(GREYS.astype(np.uint16) * 257)), id="16 bits"),
     ],
 )
