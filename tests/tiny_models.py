@@ -191,7 +191,7 @@ def _write_modules(folder, types):
 
 
 def _wordpiece():
-    return Tokenizer.from_str(BertWordPieceTokenizer({token: id for id, token in enumerate(VOCABULARY)}).to_str())
+    return Tokenizer.from_str(BertWordPieceTokenizer({token: n for n, token in enumerate(VOCABULARY)}).to_str())
 
 
 def _byte_level():

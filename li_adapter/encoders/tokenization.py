@@ -139,7 +139,7 @@ class TextTokenizer:
         inside = [position for position, sequence in enumerate(template.sequence_ids) if sequence is not None]
         prompt = self._tokenizer.encode(written.prompt, add_special_tokens=False)
         added = self._tokenizer.get_added_tokens_decoder().keys() - {self._unknown}
-        marked = max((position + 1 for position, id in enumerate(prompt.ids) if id in added), default=0)
+        marked = max((position + 1 for position, token in enumerate(prompt.ids) if token in added), default=0)
         return _Frame(
             head=template.ids[: inside[0]] + prompt.ids[:marked],
             lead=written.prompt[prompt.offsets[marked - 1][1] if marked else 0 :],
@@ -151,9 +151,9 @@ class TextTokenizer:
 
     def _fill_id(self, token: str | None) -> int:
         choices = [self._tokenizer.token_to_id(token)] if token else map(self._special_id, ("mask_token", "eos_token"))
-        for id in choices:
-            if id is not None:
-                return id
+        for choice in choices:
+            if choice is not None:
+                return choice
         raise ModelError(f"{self._name} fills queries with a token that its tokenizer lacks. Use an intact checkpoint.")
 
 

@@ -35,7 +35,8 @@ class Weights:
         if key not in self:
             raise ModelError(f"{self.label} lacks the weight {key}. Use a complete checkpoint.")
         shape = tuple(self._holders[key].get_slice(key).get_shape())
-        if len(shape) != len(expected) or 0 in shape or any(map(lambda a, b: b not in (a, None), shape, expected)):
+        fits = all(size > 0 and wanted in (size, None) for size, wanted in zip(shape, expected, strict=False))
+        if len(shape) != len(expected) or not fits:
             wanted = ", ".join(str(size or "any") for size in expected)
             raise ModelError(
                 f"The weight {key} of {self.label} has shape {shape}, not ({wanted}). Use an intact checkpoint."
