@@ -7,6 +7,7 @@ import string
 from dataclasses import dataclass, replace
 from typing import Any
 
+from li_adapter.encoders import bert
 from li_adapter.encoders.files import ModelFiles
 from li_adapter.encoders.tokenization import Format, TextTokenizer
 from li_adapter.encoders.weights import Weights
@@ -65,13 +66,19 @@ def read_checkpoint(files: ModelFiles) -> Checkpoint:
     config = {key: value for key, value in config.items() if not key.endswith(_CODE_SETTINGS)}
     modules = files.read_json("modules.json") or []
     if any(module["type"].endswith("Dense") for module in modules):
-        return _read_modules(files, config, modules)
-    if constbert or "HF_ColBERT" in architectures or files.get("artifact.metadata"):
-        return _read_stanford(files, config, constbert=constbert)
-    raise ModelError(
-        f"{files.name} has no trained token projection, so its vectors would be random. "
-        "Use a late-interaction model such as colbert-ir/colbertv2.0."
-    )
+        checkpoint = _read_modules(files, config, modules)
+    elif constbert or "HF_ColBERT" in architectures or files.get("artifact.metadata"):
+        checkpoint = _read_stanford(files, config, constbert=constbert)
+    else:
+        raise ModelError(
+            f"{files.name} has no trained token projection, so its vectors would be random. "
+            "Use a late-interaction model such as colbert-ir/colbertv2.0."
+        )
+    if not checkpoint.tokenizer.fits(config["vocab_size"], checkpoint.max_length):
+        raise ModelError(f"The vocabulary or query length of {files.name} exceeds its model. Use an intact checkpoint.")
+    if bert.is_plain_bert(config):
+        bert.require_weights(checkpoint.backbone, config)
+    return checkpoint
 
 
 def _read_stanford(files: ModelFiles, config: dict[str, Any], *, constbert: bool) -> Checkpoint:
@@ -88,7 +95,7 @@ def _read_stanford(files: ModelFiles, config: dict[str, Any], *, constbert: bool
     tokenizer = TextTokenizer(files, query, document)
     max_length = _max_length(config)
     weights = Weights(files)
-    dim, _ = weights.require("linear.weight", None, _hidden_size(config))
+    dim, _ = weights.require("linear.weight", None, hidden_size(config))
     document_length = min(metadata.get("doc_maxlen") or max_length, max_length)
     constbert = constbert or MIXING_WEIGHT in weights
     if constbert:
@@ -106,7 +113,7 @@ def _read_modules(files: ModelFiles, config: dict[str, Any], modules: list[dict[
     transformer = files.read_json("sentence_bert_config.json") or {}
     query, document = _formats(settings, transformer)
     projections: list[Projection] = []
-    width = _hidden_size(config)
+    width = hidden_size(config)
     # Only sentence-transformers' own multi-vector saves spell out the last step.
     normalize = settings.get("model_type") != "MultiVectorEncoder"
     for module in modules:
@@ -184,7 +191,7 @@ def _max_length(config: dict[str, Any]) -> int:
     return positions
 
 
-def _hidden_size(config: dict[str, Any]) -> int:
+def hidden_size(config: dict[str, Any]) -> int:
     return int(config.get("hidden_size") or config.get("d_model") or config["dim"])
 
 

@@ -19,7 +19,10 @@ _COLBERT_V2_LENGTH = 300  # its published results use 300 tokens, though its met
 
 def resolve_model(name: ModelName, *, document_length: int | None = None, overflow: Overflow = "split") -> ModelSpec:
     """Downloads and checks a model, without running it, and returns what an index stores of it."""
-    return load_encoder(name, document_length=document_length, overflow=overflow).spec
+    encoder = load_encoder(name, document_length=document_length, overflow=overflow)
+    if isinstance(encoder, TextEncoder):
+        encoder.check_backbone()
+    return encoder.spec
 
 
 def load_encoder(

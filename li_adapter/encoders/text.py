@@ -3,15 +3,20 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from li_adapter.arrays import Floats
 from li_adapter.encoders.base import Encoded, Encoder, ModelSpec
+from li_adapter.encoders.bert import is_plain_bert
 from li_adapter.encoders.checkpoint import MIXING_WEIGHT, Checkpoint
+from li_adapter.encoders.files import cached_folder
 from li_adapter.encoders.runtimes import Runtime, Runtimes
 from li_adapter.encoders.tokenization import Tokenized, Window
 from li_adapter.errors import InputError, ModelError
+
+_QUERY_WINDOW = 512  # some models read more at once, but attention's memory grows with the square
 
 
 class TextEncoder(Encoder):
@@ -21,7 +26,8 @@ class TextEncoder(Encoder):
         self._runtimes = runtimes
 
     def encode_queries(self, texts: Sequence[str]) -> list[Encoded]:
-        queries = [self._checkpoint.tokenizer.query(text, self._checkpoint.max_length) for text in _checked(texts)]
+        length = min(self._checkpoint.max_length, _QUERY_WINDOW)
+        queries = [self._checkpoint.tokenizer.query(text, length) for text in _checked(texts)]
         return self._encode(queries, self._runtimes.for_queries()) if queries else []
 
     def encode_documents(self, texts: Sequence[str]) -> list[Encoded]:
@@ -38,6 +44,17 @@ class TextEncoder(Encoder):
         for position, window_rows in self._run(windows, self._runtimes.for_documents(), self.spec.document_length):
             rows[position] = window_rows
         return rows
+
+    def check_backbone(self) -> None:
+        """BERT's weights were checked from their headers. Others take loading in torch, once for each revision."""
+
+        def load(_: Path) -> None:
+            from li_adapter.encoders.torch_network import Network
+
+            Network(self._checkpoint)
+
+        if not is_plain_bert(self._checkpoint.config):
+            cached_folder(f"checked/{self.spec.revision}", load)
 
     def _tokenize_documents(self, texts: Sequence[str], *, split: bool) -> list[Tokenized]:
         tokenizer = self._checkpoint.tokenizer
@@ -68,7 +85,8 @@ class TextEncoder(Encoder):
             length = max(len(windows[order[start]].ids), padded_length)
             batch = order[start : start + max(1, runtime.batch_tokens // length)]
             if not padded_length:
-                batch = [position for position in batch if len(windows[position].ids) >= 0.8 * length]
+                shortest = (1 - runtime.padding_share) * length
+                batch = [position for position in batch if len(windows[position].ids) >= shortest]
             start += len(batch)
             ids = np.full((len(batch), length), self._checkpoint.tokenizer.padding_id, np.int64)
             attention = np.zeros_like(ids)

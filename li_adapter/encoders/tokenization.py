@@ -89,6 +89,12 @@ class TextTokenizer:
         frame = self._document
         return len(frame.head) + len(self._tokenizer.encode(frame.lead, add_special_tokens=False)) + len(frame.tail) + 1
 
+    def fits(self, vocabulary_size: int, max_length: int) -> bool:
+        """Whether a backbone has an embedding for every marker and word, and a position for all of a query's fill."""
+        framing = [token for frame in (self._query, self._document) for token in frame.head + frame.tail + frame.fill]
+        needed = max(self._tokenizer.get_vocab_size(with_added_tokens=False), max(framing, default=0) + 1)
+        return needed <= vocabulary_size and len(self._query.fill) <= max_length
+
     def query(self, text: str, length: int) -> Tokenized:
         return self._tokenize(text, self._query, length, split=True)
 

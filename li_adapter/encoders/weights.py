@@ -1,7 +1,9 @@
 """Reads a checkpoint's tensors by name, and refuses those that are missing or misshapen."""
 
 import hashlib
+import math
 import pickle
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +36,7 @@ class Weights:
         """Returns a tensor's shape, which must match `expected`. None matches any size but zero."""
         if key not in self:
             raise ModelError(f"{self.label} lacks the weight {key}. Use a complete checkpoint.")
-        shape = tuple(self._holders[key].get_slice(key).get_shape())
+        shape = self._shape(key)
         fits = all(size > 0 and wanted in (size, None) for size, wanted in zip(shape, expected, strict=False))
         if len(shape) != len(expected) or not fits:
             wanted = ", ".join(str(size or "any") for size in expected)
@@ -49,8 +51,14 @@ class Weights:
             import ml_dtypes  # noqa: F401 (teaches NumPy the type)
         return np.asarray(holder.get_tensor(key), np.float32)
 
-    def keys(self) -> list[str]:
-        return list(self._holders)
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._holders)
+
+    def parameter_count(self) -> int:
+        return sum(math.prod(self._shape(key)) for key in self)
+
+    def _shape(self, key: str) -> tuple[int, ...]:
+        return tuple(self._holders[key].get_slice(key).get_shape())
 
 
 def _safetensors_paths(files: ModelFiles, subfolder: str) -> list[Path]:
