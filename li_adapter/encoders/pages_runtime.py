@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from li_adapter.arrays import Floats, Ints
 from li_adapter.encoders.files import ModelFiles, first_line
-from li_adapter.encoders.torch_runtime import _quiet_transformers
+from li_adapter.encoders.torch_network import quiet_libraries
+from li_adapter.encoders.torch_runtime import default_device
 from li_adapter.errors import InputError, LateIndexError, ModelError, needs_extra
 
 
@@ -44,7 +45,7 @@ def load_runtime(files: ModelFiles, retriever: str | None, device: str | None, t
         import torchvision  # noqa: F401 (transformers' image processors need it)
 
     try:
-        place = torch.empty(0, device=device or torch.accelerator.current_accelerator(check_available=True)).device
+        place = torch.empty(0, device=device or default_device()).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"Cannot use the device {device!r}: {first_line(error)}. Pass device='cpu'.") from error
     if threads:
@@ -54,7 +55,7 @@ def load_runtime(files: ModelFiles, retriever: str | None, device: str | None, t
         "attn_implementation": "sdpa",  # left open, a config could name a kernel to download
         "use_safetensors": True,
     }
-    with _quiet_transformers():
+    with quiet_libraries():
         try:
             return _Retriever(files, retriever, place, settings) if retriever else _Pipeline(files, place, settings)
         except LateIndexError:
@@ -99,7 +100,8 @@ class _Pipeline(PageRuntime):
         self._model: Any = MultiVectorEncoder(
             files.name, revision=files.commit, device=str(device), trust_remote_code=False, model_kwargs=settings
         )
-        self._model[0].query_length = self._model[0].document_length = None  # it would cut texts without a word
+        backbone: Any = self._model[0]
+        backbone.query_length = backbone.document_length = None  # or it would cut texts silently
         self.processor = self._model.processor
 
     def text(self, text: str, *, is_query: bool) -> Output:

@@ -60,19 +60,15 @@ def find_terms(
         places: dict[tuple[Span | None, Box | None], list[int]] = defaultdict(list)
         for row in rows:
             places[_word_at(text, document, winners[row]), _box_at(document, winners[row])].append(row)
-        matches = [
-            Match(
-                math.fsum(best[won]),
-                sorted(set(winners[won].tolist())),
-                text[slice(*word)] if text and word else None,
-                *word or (None, None),
-                box,
-            )
-            for (word, box), won in places.items()
-        ]
+        matches = []
+        for (word, box), won in places.items():
+            start, end = word or (None, None)
+            matched = text[start:end] if text and word else None
+            matches.append(Match(math.fsum(best[won]), sorted(set(winners[won].tolist())), matched, start, end, box))
         matches.sort(key=lambda match: -match.score)
         score = math.fsum(best[rows])
-        terms.append(Term(kind, label, *span or (None, None), rows, score, score / total if total else 0.0, matches))
+        start, end = span or (None, None)
+        terms.append(Term(kind, label, start, end, rows, score, score / total if total else 0.0, matches))
     return terms
 
 

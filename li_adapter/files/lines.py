@@ -21,8 +21,9 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
-                if _NOT_TEXT.search(line):
-                    raise line_error(path, number, "this is not UTF-8 text. Save the file as UTF-8.")
+                if found := _NOT_TEXT.search(line):
+                    cause = f"byte 0x{ord(found[0]) & 0xFF:02x} at column {found.end()}"
+                    raise line_error(path, number, f"this is not UTF-8 text ({cause}). Remove it, or save as UTF-8.")
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise line_error(path, number, f"a line may have {MAX_LINE_CHARACTERS:,} characters. Split it.")
                 yield number, line

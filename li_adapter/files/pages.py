@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 PAGE_SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".gif", ".bmp", ".avif")
 RENDER_PIXELS = 1_600  # on the long side, whatever the paper size: about 140 dpi for A4
 OCR_PIXELS = 3_000
+_STAMP_CHARACTERS = 100  # a text layer this short may be only a page number or a stamp on a scan
 
 type Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the page
 
@@ -110,15 +111,17 @@ def _document(path: Path, file: Pdf | _ImageFile, number: int, as_images: bool, 
     page_id, payload = f"{path}#page={number}", {"file": str(path), "page": number}
     if as_images:
         return Document(page_id, payload, image=file.render(number, RENDER_PIXELS))
-    if (text := file.text(number)).strip():
+    text = file.text(number)
+    if ocr_language is not None and len(text.strip()) < _STAMP_CHARACTERS:
+        image = file.render(number, OCR_PIXELS)
+        try:
+            recognised, _ = recognise(image, ocr_language)
+        except InputError as error:
+            raise InputError(f"{path}, page {number}: {error}") from error
+        if len(recognised) > 2 * len(text.strip()):
+            return Document(page_id, payload | {"ocr": ocr_language}, text=recognised)
+    if text.strip():
         return Document(page_id, payload, text=text)
     if ocr_language is None:
         raise InputError(f"{path}, page {number} has no text layer. Read it with --ocr, or use a page model.")
-    image = file.render(number, OCR_PIXELS)
-    try:
-        text, _ = recognise(image, ocr_language)
-    except InputError as error:
-        raise InputError(f"{path}, page {number}: {error}") from error
-    if not text:
-        raise InputError(f"{path}, page {number}: OCR found no words. If it is not blank, use a page model.")
-    return Document(page_id, payload | {"ocr": ocr_language}, text=text)
+    raise InputError(f"{path}, page {number}: OCR found no words. If it is not blank, use a page model.")

@@ -98,8 +98,9 @@ def _turn_upright(page: Any) -> None:
         count = layer.count_chars()
         sample = (i for i in range(0, count, count // 100 + 1) if not pdfium.raw.FPDFText_IsGenerated(layer, i))
         quarters = Counter(round(pdfium.raw.FPDFText_GetCharAngle(layer, i) / (math.pi / 2)) % 4 for i in sample)
-    if quarters.total() >= 10:  # a stamp or a page number says little about a scan
-        page.set_rotation(-90 * quarters.most_common(1)[0][0] % 360)
+    for quarter, votes in quarters.items():
+        if votes >= max(40, 0.75 * quarters.total()):  # a stamp on a scan or a chart's labels must not decide
+            page.set_rotation(-90 * quarter % 360)
 
 
 def _characters(layer: Any) -> tuple[str, list[int]]:

@@ -30,6 +30,8 @@ def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 raise InputError("this is not a JSON object. Write one object a line.")
             _check_values(record, MAX_JSON_DEPTH)
         except json.JSONDecodeError as error:
+            if text.lstrip().startswith("["):
+                raise line_error(path, line, "this is a JSON array. Write one object a line: jq -c '.[]'.") from error
             problem = f"this is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})."
             raise line_error(path, line, f"{problem} Write one whole object a line.") from error
         except RecursionError:

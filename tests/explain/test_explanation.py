@@ -83,7 +83,7 @@ def test_a_matrix_query_is_explained_by_row_and_zero_rows_are_padding():
 def test_a_long_text_is_shown_around_its_matches():
     output = in_terminal(explain("owl", "tea " * 2000 + "owl " + "tea " * 2000))
     assert output.count("[…]") == 2
-    assert output.count("owl") == 3
+    assert output.index("[…]") < output.index("owl") < output.rindex("[…]")
     assert output.count("tea") < 100
 
 
@@ -135,11 +135,11 @@ def test_heat_lies_on_the_planted_patch_of_a_tall_page(tmp_path, paper):
 def test_words_are_marked_on_a_pdf_page_only_on_request(tmp_path):
     payload = {"file": str(write_pdf(tmp_path / "a.pdf", [["Cover"], LINES])), "page": 2}
     text = "\n".join(LINES)
-    assert explain("wait", text, payload=payload).image is None
+    assert explain("beside", text, payload=payload).image is None
 
-    explanation = explain("wait", text, payload=payload, open_file=True)
+    explanation = explain("beside", text, payload=payload, open_file=True)
     marked, _ = figures(explanation, view_of(explanation))
-    assert tinted_centre(marked, explanation.image) == pytest.approx(((20 + 9 * 12) / WIDTH, 75 / HEIGHT), abs=0.01)
+    assert tinted_centre(marked, explanation.image) == pytest.approx(((20 + 15 * 12) / WIDTH, 75 / HEIGHT), abs=0.01)
 
     changed = explain("wait", "wait no more", payload=payload, open_file=True)
     assert changed.image is None

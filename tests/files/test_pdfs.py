@@ -8,6 +8,7 @@ from PIL import Image
 from li_adapter import images
 from li_adapter.errors import InputError, MissingExtraError
 from li_adapter.files import Reader, find_files, read_page
+from li_adapter.files.pdf import Pdf
 from tests.sample_pdfs import HEIGHT, LINES, WIDTH, write_pdf
 
 needs_tesseract = pytest.mark.skipif(not shutil.which("tesseract"), reason="Tesseract is not installed")
@@ -82,6 +83,12 @@ def test_scans_are_read_by_ocr(tmp_path):
     assert (scanned.text, scanned.payload["ocr"], skipped) == (layer.text, "eng", [])
     assert "ocr" not in layer.payload
     assert centre(read_page(scan, 1, ocr_language="eng"), "wait") == pytest.approx((20 + 9 * 12, 75), abs=3)
+
+
+@needs_tesseract
+def test_a_stamp_does_not_hide_a_scan_from_ocr(tmp_path, monkeypatch):
+    monkeypatch.setattr(Pdf, "text", lambda self, number: "Page 7")
+    assert read(write_pdf(tmp_path / "a.pdf"), ocr=True)[0][0].text == "\n".join(LINES)
 
 
 @needs_tesseract

@@ -82,6 +82,7 @@ BAD_FILES = [
     ("a.txt", "tea".encode("utf-16-le"), "line 1: this is not UTF-8"),
     ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: this is not JSON"),
     ("a.jsonl", '[{"text": "a"}]', "line 1: this is not a JSON object"),
+    ("a.jsonl", '[\n{"text": "a"}\n]', "line 1: this is a JSON array"),
     ("a.jsonl", '{"text": "a", "text": "b"}', "given twice"),
     ("a.jsonl", '{"text": "a", "n": [NaN]}', "nan is not a JSON number"),
     ("a.jsonl", '{"text": "\\ud83d"}', "surrogate"),
