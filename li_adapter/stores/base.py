@@ -66,7 +66,10 @@ class Collection(ABC):
 
     @abstractmethod
     def update_payloads(self, records: Sequence[Record], *, remove: Sequence[str] = ()) -> None:
-        """Sets each record's top-level keys and deletes those of `remove` that it lacks. Skips absent points."""
+        """Sets each record's top-level keys and deletes those of `remove` that it lacks. Skips absent points.
+
+        As in Qdrant, setting a top-level key to None deletes it. Nulls further down are kept.
+        """
 
     @abstractmethod
     def delete(self, filter: Json) -> None:
@@ -132,7 +135,7 @@ class Database(ABC):
 
     @abstractmethod
     def create(self, name: str, *, multivector: MultivectorLayout | None = None, like: str | None = None) -> Collection:
-        """Makes a collection for our vectors, sharded and replicated as `like` is, or raises `CollectionExistsError`."""
+        """Makes a collection for our vectors, sharded and replicated like `like`. Raises `CollectionExistsError`."""
 
     @abstractmethod
     def drop(self, name: str) -> None:

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import qdrant_edge as edge
 
 from li_adapter.errors import InputError
 from li_adapter.stores.base import MULTIVECTOR, SPARSE_VECTOR, Json, MultivectorLayout, Point
-from li_adapter.stores.filters import CLAUSES, is_filter, to_json
+from li_adapter.stores.filters import CLAUSES, to_json
+from li_adapter.stores.shared import inner_queries
 
 _MATCHES: dict[str, Any] = {
     "value": edge.MatchValue,
@@ -22,13 +24,17 @@ _MATCHES: dict[str, Any] = {
 
 def config(multivector: MultivectorLayout | None) -> edge.EdgeConfig:
     return edge.EdgeConfig(
-        vectors=multivector and {MULTIVECTOR: _multivector_params(multivector)},
+        vectors={MULTIVECTOR: _multivector_params(multivector)} if multivector else None,
         sparse_vectors={SPARSE_VECTOR: edge.EdgeSparseVectorParams(datatype=edge.VectorStorageDatatype.Uint8)},
-        # One indexed segment, however small, searched on one thread: handing work to a pool costs more than it saves.
+        # Index however few points there are. Full segments are left alone, which bounds the work of one optimization.
         optimizers=edge.EdgeOptimizersConfig(
-            deleted_threshold=0.01, vacuum_min_vector_number=100, default_segment_number=1, indexing_threshold=1
+            deleted_threshold=0.05,
+            vacuum_min_vector_number=100,
+            default_segment_number=1,
+            indexing_threshold=1,
+            max_segment_size=128 * 1024,
         ),
-        max_search_threads=1,
+        max_search_threads=1,  # handing segments to a pool costs more than it saves
     )
 
 
@@ -84,7 +90,6 @@ def _condition(source: Json) -> Any:
             return edge.NestedCondition(nested["key"], to_filter(nested["filter"]))
         case {"slice": part}:
             return edge.SliceCondition(**part)  # type: ignore[attr-defined]
-    assert is_filter(source)
     return to_filter(source)
 
 
@@ -92,7 +97,8 @@ def _field_test(name: str, test: Any) -> Any:
     match name:
         case "match":
             [(kind, value)] = test.items()
-            return _MATCHES[kind](value)
+            # Edge would take Python's True for the integer 1.
+            return _MATCHES[kind](np.bool_(value) if isinstance(value, bool) else value)
         case "range":
             is_time = any(isinstance(bound, str) for bound in test.values())
             return edge.RangeDateTime(**test) if is_time else edge.RangeFloat(**test)
@@ -113,7 +119,6 @@ def query_arguments(prefetch: Json, limit: int) -> Json:
     """Returns the arguments of a `QueryRequest` or a `Prefetch`, but for the filter."""
     if prefetch.get("lookup_from"):
         raise InputError("An embedded collection cannot look vectors up in another. Pass the vector itself.")
-    inner = prefetch.get("prefetch") or []
     return {
         "limit": prefetch.get("limit") or limit,
         "query": _query(prefetch.get("query"), prefetch.get("using")),
@@ -121,7 +126,7 @@ def query_arguments(prefetch: Json, limit: int) -> Json:
         "params": _search_params(prefetch.get("params") or {}),
         "prefetches": [
             edge.Prefetch(**query_arguments(each, limit), filter=optional_filter(to_json(each.get("filter"))))
-            for each in (inner if isinstance(inner, list) else [inner])
+            for each in inner_queries(prefetch)
         ],
     }
 

@@ -6,14 +6,15 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import batched
 from pathlib import Path
-from typing import Any, Concatenate, override
+from typing import Concatenate, override
 
 import qdrant_edge as edge
 
 from li_adapter.arrays import Floats
 from li_adapter.errors import DamagedIndexError, InputError, LateIndexError, StoreError
-from li_adapter.stores import edge_types
+from li_adapter.stores import edge_types, shard_files
 from li_adapter.stores.base import (
     MULTIVECTOR,
     SPARSE_VECTOR,
@@ -31,7 +32,23 @@ from li_adapter.stores.base import (
 )
 from li_adapter.stores.edge_types import optional_filter, to_filter
 from li_adapter.stores.filters import all_of, has_id, to_json
-from li_adapter.stores.shared import check_name, interleave, lacking, missing, taken
+from li_adapter.stores.shared import (
+    check_name,
+    interleave,
+    missing,
+    payload_changes,
+    payload_selector,
+    plain_id,
+    records_of,
+    taken,
+    unusable,
+)
+
+# Unindexed points search as fast as indexed ones, but opening a shard reads them all.
+MAX_UNINDEXED = 50_000
+# Edge keeps its last two log files, each at least one entry long, and drops the others at a flush.
+_POINTS_PER_LOG_ENTRY = 32
+_LOG_ENTRIES_PER_FLUSH = 256
 
 _MODES = {
     "upsert": edge.UpdateMode.Upsert,
@@ -52,42 +69,39 @@ def _translated[**P, R](
         except LateIndexError:
             raise
         except Exception as error:
-            cause = str(error).partition("\n")[0]
             if isinstance(error, TypeError | ValueError | OverflowError | AttributeError):
-                raise InputError(
-                    f"Qdrant cannot use a value given for {self.name!r} ({cause}). Check that it is plain, finite JSON."
-                ) from error
-            raise StoreError(f"Qdrant refused a request to {self.name!r}: {cause}") from error
+                raise unusable(self.name, error) from error
+            raise StoreError(f"Qdrant refused a request to {self.name!r}: {str(error).partition('\n')[0]}") from error
 
     return call
-
-
-def _id(id: Any) -> PointId:
-    return id if type(id) is int else str(id)
-
-
-def _records(found: list[edge.Record]) -> list[Record]:
-    return [Record(_id(record.id), record.payload or {}) for record in found]
-
-
-def _selector(fields: Fields) -> bool | list[str]:
-    return fields if isinstance(fields, bool) else list(fields) or False
 
 
 class EmbeddedCollection(Collection):
     remote = False
 
-    def __init__(self, database: EmbeddedDatabase, name: str) -> None:
-        self.name = name
-        self.loaded: edge.EdgeShard | None = None
+    def __init__(self, database: EmbeddedDatabase, path: Path) -> None:
+        self.name = path.name
         self._database = database
+        self._path = path
+        self._loaded: edge.EdgeShard | None = None
+        self._log_entries = self._unindexed = 0
 
     @property
     def _shard(self) -> edge.EdgeShard:
-        return self.loaded or self._database.load(self)
+        return self._loaded or self.load()
+
+    def load(self) -> edge.EdgeShard:
+        """Returns the shard, reading it from disk unless that has been done."""
+        with self._database.lock:
+            if not self._loaded:
+                if not self._database.exists(self.name):
+                    raise missing(self.name, self._database.place)
+                self._loaded = shard_files.load(self._path)
+                self._unindexed = shard_files.unindexed_points(self._path)
+            return self._loaded
 
     def unload(self) -> None:
-        shard, self.loaded = self.loaded, None
+        shard, self._loaded = self._loaded, None
         if shard:
             shard.close()
 
@@ -95,7 +109,15 @@ class EmbeddedCollection(Collection):
     @_translated
     def upsert(self, points: Sequence[Point], *, mode: WriteMode = "upsert", condition: Json | None = None) -> None:
         converted = [edge_types.point(point) for point in points]
-        self._shard.update(edge.UpdateOperation.upsert_points(converted, optional_filter(condition), _MODES[mode]))
+        shard, guard = self._shard, optional_filter(condition)
+        for batch in batched(converted, _POINTS_PER_LOG_ENTRY, strict=False):
+            shard.update(edge.UpdateOperation.upsert_points(list(batch), guard, _MODES[mode]))
+            self._log_entries += 1
+            if self._log_entries % _LOG_ENTRIES_PER_FLUSH == 0:
+                shard.flush()
+        self._unindexed += len(points)
+        if self._unindexed >= MAX_UNINDEXED:
+            self.optimize()
 
     @override
     @_translated
@@ -104,10 +126,11 @@ class EmbeddedCollection(Collection):
         for record in records:
             # Selected by id, an absent point would be an error.
             selected = to_filter(has_id([record.id]))
-            if keys := lacking(record, remove):
-                operations.append(edge.UpdateOperation.delete_payload_by_filter(selected, keys))
-            if record.payload:
-                operations.append(edge.UpdateOperation.set_payload_by_filter(selected, record.payload))
+            present, absent = payload_changes(record, remove)
+            if absent:
+                operations.append(edge.UpdateOperation.delete_payload_by_filter(selected, absent))
+            if present:
+                operations.append(edge.UpdateOperation.set_payload_by_filter(selected, present))
         for operation in operations:
             self._shard.update(operation)
 
@@ -127,7 +150,7 @@ class EmbeddedCollection(Collection):
             else:
                 nearest = edge.Query.Nearest(query.tolist(), MULTIVECTOR)
             hits = shard.search(edge.SearchRequest(nearest, limit, filter=condition))
-            rankings.append(Ranking([_id(hit.id) for hit in hits], [hit.score for hit in hits]))
+            rankings.append(Ranking([plain_id(hit.id) for hit in hits], [hit.score for hit in hits]))
         return rankings
 
     @override
@@ -140,23 +163,23 @@ class EmbeddedCollection(Collection):
             )
             for query in prefetch
         ]
-        return interleave([_id(hit.id) for hit in self._shard.query(request)] for request in requests)
+        return interleave([plain_id(hit.id) for hit in self._shard.query(request)] for request in requests)
 
     @override
     @_translated
     def fetch(self, ids: Sequence[PointId], fields: Fields = True, filter: Json | None = None) -> list[Record]:
         if filter and ids:
             return self.scroll(all_of(has_id(ids), filter), fields, len(ids))[0]
-        return _records(self._shard.retrieve(list(ids), _selector(fields), False))
+        return records_of(self._shard.retrieve(list(ids), payload_selector(fields), False))
 
     @override
     @_translated
     def scroll(
         self, filter: Json | None, fields: Fields, limit: int, offset: PointId | None = None
     ) -> tuple[list[Record], PointId | None]:
-        request = edge.ScrollRequest(offset, limit, optional_filter(filter), _selector(fields), False)
+        request = edge.ScrollRequest(offset, limit, optional_filter(filter), payload_selector(fields), False)
         found, following = self._shard.scroll(request)
-        return _records(found), None if following is None else _id(following)
+        return records_of(found), None if following is None else plain_id(following)
 
     @override
     @_translated
@@ -178,14 +201,16 @@ class EmbeddedCollection(Collection):
     def optimize(self) -> None:
         self._shard.optimize()
         self._shard.flush()
+        self._unindexed = 0
+        shard_files.warm(self._path)
 
 
 class EmbeddedDatabase(Database):
     def __init__(self, folder: Path) -> None:
         self._folder = folder.expanduser().absolute()
-        self._place = f"the folder {str(self._folder)!r}"
+        self.place = f"the folder {str(self._folder)!r}"
         self._collections: dict[str, EmbeddedCollection] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._closed = False
         if self._folder.exists() and not self._folder.is_dir():
             raise InputError(f"{str(folder)!r} is a file. Give a folder, or the URL of a Qdrant server.")
@@ -197,47 +222,25 @@ class EmbeddedDatabase(Database):
 
     @override
     def exists(self, name: str) -> bool:
-        return (self._path(name) / "edge_config.json").is_file()
+        return shard_files.is_shard(self._path(name))
 
     @override
     def open(self, name: str) -> Collection:
-        with self._lock:
-            collection = self._collections.setdefault(check_name(name), EmbeddedCollection(self, name))
-            self.load(collection)
+        with self.lock:
+            path = self._path(name)
+            collection = self._collections.setdefault(name, EmbeddedCollection(self, path))
+            collection.load()
             return collection
-
-    def load(self, collection: EmbeddedCollection) -> edge.EdgeShard:
-        """Returns a collection's shard, reading it from disk unless that has been done."""
-        with self._lock:
-            if collection.loaded:
-                return collection.loaded
-            name = collection.name
-            if not self.exists(name):
-                raise missing(name, self._place)
-            try:
-                collection.loaded = edge.EdgeShard.load(str(self._path(name)))
-            except Exception as error:
-                if "WouldBlock" in str(error):
-                    raise StoreError(
-                        f"{name!r} in {self._place} is locked: it is open in this or another process. "
-                        "Close it there, or use a Qdrant server to share a collection."
-                    ) from None
-                raise DamagedIndexError(
-                    f"{name!r} in {self._place} cannot be loaded ({str(error).partition('\n')[0]}). "
-                    "Check the folder's permissions, or restore it from a backup."
-                ) from error
-            return collection.loaded
 
     @override
     def create(self, name: str, *, multivector: MultivectorLayout | None = None, like: str | None = None) -> Collection:
         path = self._path(name)
         with self._staging(f"create {name!r}") as staging:
             if self.exists(name):
-                raise taken(name, self._place)
+                raise taken(name, self.place)
             if path.exists():
                 raise StoreError(f"{str(path)!r} exists and is not a collection. Pick another name or folder.")
-            staging.mkdir()
-            edge.EdgeShard.create(str(staging), edge_types.config(multivector)).close()
+            shard_files.create(staging, edge_types.config(multivector))
             staging.rename(path)
             return self.open(name)
 
@@ -253,14 +256,14 @@ class EmbeddedDatabase(Database):
 
     @override
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._closed = True
             for collection in self._collections.values():
                 collection.unload()
 
     def _path(self, name: str) -> Path:
         if self._closed:
-            raise StoreError(f"The index in {self._place} is closed. Open it again.")
+            raise StoreError(f"The index in {self.place} is closed. Open it again.")
         if check_name(name).startswith(".") or len(os.fsencode(name)) > 255:
             raise InputError(f"{name!r} cannot name a folder. Use at most 255 bytes, and no leading dot.")
         return self._folder / name
@@ -273,7 +276,7 @@ class EmbeddedDatabase(Database):
         staging = self._folder / ".li-adapter-staging"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with self._lock, FileLock(self._folder / ".li-adapter-lock"):
+            with self.lock, FileLock(self._folder / ".li-adapter-lock"):
                 shutil.rmtree(staging, ignore_errors=True)
                 try:
                     yield staging
@@ -282,4 +285,4 @@ class EmbeddedDatabase(Database):
         except LateIndexError:
             raise
         except Exception as error:
-            raise StoreError(f"Cannot {action} in {self._place}: {error}. Check its permissions and space.") from error
+            raise StoreError(f"Cannot {action} in {self.place}: {error}. Check its permissions and space.") from error

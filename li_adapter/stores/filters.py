@@ -41,13 +41,13 @@ def to_json(filter: Any, *, point_id: Callable[[Any], PointId] | None = None) ->
 
 def all_of(*filters: Json | None) -> Json | None:
     """Passes the points that pass every filter."""
-    present = [filter for filter in filters if filter]
+    present = [each for each in filters if each]
     if len(present) <= 1:
         return present[0] if present else None
     # Flat clauses let Qdrant pick the most selective condition, and stay within its limits on nesting.
     merged: Json = {}
-    for filter in present:
-        for clause, conditions in filter.items():
+    for each in present:
+        for clause, conditions in each.items():
             if clause in ("must", "must_not"):
                 merged.setdefault(clause, []).extend(conditions)
             else:
@@ -75,8 +75,10 @@ def payload_keys(filter: Json | None) -> set[str] | None:
                 return None
             array = nested["key"].removesuffix("[]")
             keys |= {f"{array}[].{key}" for key in inner} or {array}
-        elif key := (condition.get("is_empty") or condition.get("is_null") if "key" not in condition else condition):
-            keys.add(key["key"])
+        elif "key" in condition:
+            keys.add(condition["key"])
+        elif field := condition.get("is_empty") or condition.get("is_null"):
+            keys.add(field["key"])
     return keys
 
 
@@ -88,6 +90,16 @@ def leaves(filter: Json) -> Iterator[Json]:
                 yield from leaves(condition)
             else:
                 yield condition
+
+
+def map_clauses(filter: Json, function: Callable[[Json], Any]) -> Json:
+    """Applies a function to each condition directly in a filter's clauses."""
+    return {
+        clause: {**members, "conditions": list(map(function, members["conditions"]))}
+        if clause == "min_should"
+        else list(map(function, members))
+        for clause, members in filter.items()
+    }
 
 
 def is_filter(condition: Json) -> bool:
@@ -225,7 +237,7 @@ class _Validator:
             "is_null": _flag,
         }
         self._other_checks: dict[str, _Check] = {
-            "has_id": lambda ids: [point_id(id) for id in self._list(ids)],
+            "has_id": lambda ids: list(map(point_id, self._list(ids))),
             "has_vector": _text,
             "is_empty": field,
             "is_null": field,

@@ -4,9 +4,10 @@ import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
+from typing import Any
 
 from li_adapter.errors import CollectionExistsError, InputError, MissingCollectionError
-from li_adapter.stores.base import PointId, Record
+from li_adapter.stores.base import Fields, Json, PointId, Record
 from li_adapter.stores.filters import key_path
 
 _NAME = re.compile(r'[^<>:"/\\|?*\x00-\x1f\ud800-\udfff]{1,255}')
@@ -31,9 +32,36 @@ def taken(name: str, place: str) -> CollectionExistsError:
 
 def interleave(rankings: Iterable[Sequence[PointId]]) -> list[PointId]:
     """Returns every ranking's first id, then their second ids, and so on, without repeats."""
-    return [id for id in dict.fromkeys(chain.from_iterable(zip_longest(*rankings))) if id is not None]
+    return [found for found in dict.fromkeys(chain.from_iterable(zip_longest(*rankings))) if found is not None]
 
 
-def lacking(record: Record, keys: Sequence[str]) -> list[str]:
-    """Returns the payload paths of the top-level keys that a record does not have."""
-    return [key_path(key) for key in keys if key not in record.payload]
+def plain_id(id: Any) -> PointId:
+    """Turns a `UUID` into its text."""
+    return id if type(id) is int else str(id)
+
+
+def records_of(points: Iterable[Any]) -> list[Record]:
+    return [Record(plain_id(point.id), point.payload or {}) for point in points]
+
+
+def payload_selector(fields: Fields) -> bool | list[str]:
+    return fields if isinstance(fields, bool) else list(fields) or False
+
+
+def inner_queries(query: Json) -> list[Json]:
+    inner = query.get("prefetch") or []
+    return inner if isinstance(inner, list) else [inner]
+
+
+def payload_changes(record: Record, remove: Sequence[str]) -> tuple[Json, list[str]]:
+    """Returns the keys to set and the paths to delete, as `Collection.update_payloads` defines them."""
+    present = {key: value for key, value in record.payload.items() if value is not None}
+    return present, [key_path(key) for key in dict.fromkeys((*remove, *record.payload)) if key not in present]
+
+
+def unusable(name: str, error: Exception) -> InputError:
+    """Reports a value that could not be converted for Qdrant."""
+    return InputError(
+        f"Qdrant cannot take a value given for {name!r} ({str(error).partition('\n')[0][:200]}). "
+        "Payloads must be plain JSON: text keys, finite numbers and valid Unicode."
+    )
