@@ -14,7 +14,7 @@ from typing import Any
 
 from li_adapter.errors import ModelError
 
-WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 # What a folder's revision covers. Stored indexes hold the digest, so this list cannot change.
 _PINNED_FILES = (
@@ -143,13 +143,14 @@ class ModelFiles:
             return None
         try:
             return _download(self.name, relative, commit)
-        except errors.RemoteEntryNotFoundError:
-            with suppress(OSError):
-                absent.parent.mkdir(parents=True, exist_ok=True)
-                absent.touch()
-        except errors.LocalEntryNotFoundError:
-            # The hub is out of reach. Weights are fetched last, so with them the cache is taken as complete.
-            if not any(map(in_cache, WEIGHT_FILES)):
+        except errors.EntryNotFoundError as error:
+            # A mirror's plain 404 arrives wrapped, as if the hub were out of reach.
+            answers = [cause for cause in (error, error.__cause__) if isinstance(cause, errors.HfHubHTTPError)]
+            if answers and answers[0].response.status_code == 404 and in_cache("config.json"):
+                with suppress(OSError):
+                    absent.parent.mkdir(parents=True, exist_ok=True)
+                    absent.touch()
+            elif not any(map(in_cache, _WEIGHT_FILES)):  # they are fetched last, so offline they mark a whole model
                 raise
         return None
 
@@ -173,6 +174,6 @@ def _hub_errors(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # the hub's errors, and those of its HTTP client, share no other base
         raise ModelError(
-            f"Cannot get the model {name!r} from Hugging Face: {first_line(error)}. "
+            f"Cannot get the model {name!r} from Hugging Face: {first_line(error.__cause__ or error)}. "
             "Check the name, the connection and HF_TOKEN, or pass a folder."
         ) from error

@@ -64,9 +64,9 @@ class Runtimes:
 
     @cached_property
     def _torch(self) -> Runtime:
-        from li_adapter.encoders.torch_runtime import TorchRuntime
+        from li_adapter.encoders.torch_runtime import Precision, TorchRuntime
 
-        precision = "float32" if self._forced == "float32" else None
+        precision: Precision | None = "float32" if self._forced == "float32" else None
         return TorchRuntime(self._checkpoint, self._device, self._threads, precision)
 
 

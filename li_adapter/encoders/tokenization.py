@@ -112,12 +112,13 @@ class TextTokenizer:
         ids, spans = encoding.ids[lead_count:], np.maximum(offsets[lead_count:], 0)
         room = length - len(head) - len(frame.tail)
         if split and len(ids) > room:
-            word_starts = np.flatnonzero(np.diff(encoding.word_ids[lead_count:])) + 1
+            word_starts = np.flatnonzero(np.diff(np.array(encoding.word_ids[lead_count:]))) + 1
             cuts = balanced_cuts(len(ids), room, word_starts)
         else:
             cuts = [0, min(len(ids), room)]
         windows = [self._window(frame, head, ids[start:end], spans[start:end]) for start, end in pairwise(cuts)]
-        return Tokenized(windows, cuts[-1] < len(ids), ids.count(self._unknown) / max(len(ids), 1))
+        unknown = 0 if self._unknown is None else ids.count(self._unknown)
+        return Tokenized(windows, cuts[-1] < len(ids), unknown / max(len(ids), 1))
 
     def _window(self, frame: _Frame, head: list[int], body: list[int], body_spans: Ints) -> Window:
         written = (head + body + frame.tail) or [self.padding_id]  # even a blank text has a row
@@ -146,11 +147,12 @@ class TextTokenizer:
         prompt = self._tokenizer.encode(written.prompt, add_special_tokens=False)
         added = self._tokenizer.get_added_tokens_decoder().keys() - {self._unknown}
         marked = max((position + 1 for position, token in enumerate(prompt.ids) if token in added), default=0)
+        skipped = set(map(self._tokenizer.token_to_id, written.skipped_words))
         return _Frame(
             head=template.ids[: inside[0]] + prompt.ids[:marked],
             lead=written.prompt[prompt.offsets[marked - 1][1] if marked else 0 :],
             tail=template.ids[inside[-1] + 1 :],
-            skipped=sorted({self._tokenizer.token_to_id(word) for word in written.skipped_words} - {None}),
+            skipped=sorted(token for token in skipped if token is not None),
             fill=[self._fill_id(written.fill_token)] * written.fill_length if written.fill_length else [],
             attend_to_fill=written.attend_to_fill,
         )
