@@ -67,8 +67,8 @@ class TextTokenizer:
         if lowercase:
             steps = [normalizers.Lowercase(), self._tokenizer.normalizer]
             self._tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
-        self._unknown = self._special_id("unk_token")
-        self.padding_id = self._special_id("pad_token") or 0
+        self._unknown = self._special_id("unk")
+        self.padding_id = self._special_id("pad") or 0
         for marker in (query.marker, document.marker):
             self._register(marker)
         self._query, self._document = self._frame(query), self._frame(document)
@@ -130,9 +130,11 @@ class TextTokenizer:
         return Window(ids, len(ids) if frame.attend_to_fill else len(written), scored, spans)
 
     def _special_id(self, role: str) -> int | None:
-        token = self._settings.get(role) or _BERT_TOKENS.get(role)
-        token = token["content"] if isinstance(token, dict) else token
-        return self._tokenizer.token_to_id(token) if token else None
+        """Configs may leave out a token that has its usual name, such as [MASK] or <mask>."""
+        named = self._settings.get(f"{role}_token")
+        named = named["content"] if isinstance(named, dict) else named
+        ids = map(self._tokenizer.token_to_id, [named] if named else [f"[{role.upper()}]", f"<{role}>"])
+        return next((token for token in ids if token is not None), None)
 
     def _register(self, marker: str) -> None:
         """Keeps a marker such as [unused0] in one piece. One that the vocabulary lacks stays plain text."""
@@ -158,15 +160,11 @@ class TextTokenizer:
         )
 
     def _fill_id(self, token: str | None) -> int:
-        choices = [self._tokenizer.token_to_id(token)] if token else map(self._special_id, ("mask_token", "eos_token"))
+        choices = [self._tokenizer.token_to_id(token)] if token else map(self._special_id, ("mask", "eos"))
         for choice in choices:
             if choice is not None:
                 return choice
         raise ModelError(f"{self._name} fills queries with a token that its tokenizer lacks. Use an intact checkpoint.")
-
-
-# BERT's tokenizer configs often leave these out.
-_BERT_TOKENS = {"unk_token": "[UNK]", "pad_token": "[PAD]", "mask_token": "[MASK]"}
 
 
 def _load(files: ModelFiles, settings: dict[str, Any]) -> Tokenizer:
