@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 4.4)
+project(li_adapter_native LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+add_library(li_core STATIC blob.cpp centroids.cpp codebook.cpp dispatch.cpp kernel_scalar.cpp scorer.cpp tiles.cpp)
+target_include_directories(li_core PUBLIC .)
+target_compile_options(li_core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Wall -Wextra -Wno-ignored-attributes -fno-math-errno>)
+
+# Only a kernel's own file gets its flags, so the rest runs on any CPU.
+function(add_kernel file)
+    target_sources(li_core PRIVATE ${file})
+    set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_compile_definitions(li_core PRIVATE LI_X86)
+    if(MSVC)
+        add_kernel(kernel_avx2.cpp /arch:AVX2)
+        add_kernel(kernel_avx512.cpp /arch:AVX512)
+    else()
+        add_kernel(kernel_avx2.cpp -mavx2 -mfma)
+        add_kernel(kernel_avx512.cpp -mavx512f -mavx512bw -mavx512vl -mavx512vnni)
+    endif()
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    target_compile_definitions(li_core PRIVATE LI_NEON)
+    add_kernel(kernel_neon.cpp -march=armv8.2-a+dotprod)
+endif()
+
+if(SKBUILD)
+    find_package(Python 3.14 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+    find_package(nanobind CONFIG REQUIRED)
+    nanobind_add_module(_native STABLE_ABI NOMINSIZE module.cpp)
+    target_link_libraries(_native PRIVATE li_core)
+    # The compiler's C++ library may be newer than the system's.
+    target_link_options(_native PRIVATE
+        $<$<AND:$<PLATFORM_ID:Linux>,$<CXX_COMPILER_ID:GNU>>:-static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL>)
+    install(TARGETS _native LIBRARY DESTINATION li_adapter)
+else()
+    add_subdirectory(checks)
+endif()

@@ -1,0 +1,101 @@
+// The inner loops, declared once and compiled for each instruction set.
+//
+// Query rows fill the SIMD lanes, a tile of 32 at a time, so nothing is summed across lanes. A "score row" is 32
+// floats: one centroid or token against every row of a tile. Kernels trust their arguments; callers check them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace li {
+
+inline constexpr std::size_t tile_rows = 32;
+inline constexpr std::size_t block_axes = 16;  // axes that share a bit width and a level table
+inline constexpr std::size_t max_planes = 4;   // bits an axis
+inline constexpr std::size_t unpack_axes = 64;  // level buffers and tables are padded to a multiple of this
+inline constexpr std::size_t narrow_axes = 128;  // axes whose products with levels must sum within 16 bits
+inline constexpr std::size_t max_axes = 4096;
+
+constexpr std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
+
+struct alignas(64) ScoreRow {
+    std::array<float, tile_rows> lanes;
+};
+
+// Four consecutive axes of every row of a tile.
+struct alignas(64) Quad {
+    std::array<std::int8_t, 4 * tile_rows> bytes;
+};
+
+// Rows in int8. A row's product with unsigned values is `scale * integer product + bias`.
+struct Tile {
+    std::vector<Quad> quads;
+    ScoreRow scale, bias;
+};
+
+// Vectors of 7-bit values, each with a scale. Seven bits, because AVX2 saturates on a pair of 8-bit products.
+struct ByteVectors {
+    std::span<const std::uint8_t> values;
+    std::span<const float> scales;
+    std::size_t dim;
+};
+
+// A token's codes are bit planes. Plane p holds bit p of the first `plane_bytes[p] * 8` axes.
+struct CodeLayout {
+    std::array<std::size_t, max_planes> plane_bytes;
+    std::size_t code_bytes, axes;
+    std::span<const std::uint8_t> levels;  // 16 a block, by code; blind to the planes that the block lacks
+};
+
+// A checked blob. At least 8 readable bytes follow `codes`, so planes may be read a word at a time.
+struct Tokens {
+    std::span<const std::uint8_t> codes, centroid_ids, along, across;
+    float along_base, along_step, across_step;
+
+    [[gnu::always_inline]] std::size_t size() const { return along.size(); }
+    [[gnu::always_inline]] std::size_t centroid(std::size_t token) const {
+        return centroid_ids[2 * token] | std::size_t{centroid_ids[2 * token + 1]} << 8;
+    }
+    [[gnu::always_inline]] float centroid_weight(std::size_t token) const {
+        return along_base + along_step * along[token];
+    }
+    [[gnu::always_inline]] float residual_weight(std::size_t token) const { return across_step * across[token]; }
+};
+
+struct Kernel {
+    std::string_view name;
+
+    // out[i] = tile . vectors[ids[i]]
+    void (*score_vectors)(const Tile& tile, const ByteVectors& vectors, std::span<const std::uint32_t> ids,
+                          std::span<ScoreRow> out);
+
+    // out[t] = centroid_weight(t) * centroid_scores[slots[centroid(t)]] + residual_weight(t) * (tile . levels(t))
+    void (*score_tokens)(const Tile& tile, const CodeLayout& layout, const Tokens& tokens,
+                         std::span<const std::int32_t> slots, std::span<const ScoreRow> centroid_scores,
+                         std::span<ScoreRow> out);
+
+    // out[i] = sum over axes of rows[i][axis] * columns[axis], in float32
+    void (*score_floats)(std::span<const ScoreRow> columns, std::span<const float> rows, std::span<ScoreRow> out);
+
+    // out[b] = the lane-wise maximum of scores[b], scores[b + out.size()], ...
+    void (*maxima)(std::span<const ScoreRow> scores, std::span<ScoreRow> out);
+
+    // Bit r of out[i] says whether scores[i] reaches the threshold in lane r.
+    void (*at_least)(std::span<const ScoreRow> scores, const ScoreRow& threshold, std::span<std::uint32_t> out);
+
+    void (*unpack)(const CodeLayout& layout, const std::uint8_t* codes, std::uint8_t* levels);
+
+    // The sum of weights[i] * (values[i] - zeros[i]), over a multiple of 16 axes.
+    float (*dot)(std::span<const float> weights, const std::uint8_t* values, const std::uint8_t* zeros);
+};
+
+// The kernels that this CPU can run, fastest first.
+std::span<const Kernel* const> available_kernels();
+const Kernel& active_kernel();
+void use_kernel(std::string_view name);
+
+}  // namespace li
