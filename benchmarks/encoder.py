@@ -23,7 +23,8 @@ from typing import Any
 import numpy as np
 
 from li_adapter.arrays import Floats, Ints
-from li_adapter.encoders import DEFAULT_MODEL, ModelSpec, load_encoder
+from li_adapter.encoders.base import DEFAULT_MODEL, ModelSpec
+from li_adapter.encoders.loading import load_encoder
 
 type Encode = Callable[[list[str]], list[Floats]]
 
@@ -31,7 +32,7 @@ TIMED_QUERIES = 100
 TIMED_DOCUMENTS = 64
 REFERENCE_BATCH_SIZES = (1, 8, 32)  # it is timed at its best of these
 
-OUR_START = """import sys; from li_adapter.encoders import load_encoder
+OUR_START = """import sys; from li_adapter.encoders.loading import load_encoder
 load_encoder(sys.argv[1], device="cpu", threads=int(sys.argv[2])).encode_queries(["why is the sky blue"])"""
 THEIR_START = """import sys, torch; from sentence_transformers import MultiVectorEncoder
 torch.set_num_threads(int(sys.argv[2]))

@@ -12,6 +12,10 @@ class InputError(LateIndexError, ValueError):
     """An argument or a file cannot be used as given."""
 
 
+class MissingDocumentError(LateIndexError, LookupError):
+    """No document has this id, or it fails the filter."""
+
+
 class ModelError(LateIndexError):
     """A model cannot be loaded, or is not the one that the index was built with."""
 
@@ -30,6 +34,12 @@ class CollectionExistsError(StoreError):
 
 class DamagedIndexError(LateIndexError):
     """Something stored in Qdrant is not what li-adapter wrote."""
+
+    @classmethod
+    def of(cls, what: str, cause: object) -> DamagedIndexError:
+        return cls(
+            f"{what} is damaged ({str(cause)[:200]}). Restore the collection from a snapshot, or build it again."
+        )
 
 
 class MissingExtraError(LateIndexError, ImportError):

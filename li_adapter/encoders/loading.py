@@ -17,14 +17,6 @@ type ModelName = str | os.PathLike[str]
 _COLBERT_V2_LENGTH = 300  # its published results use 300 tokens, though its metadata says 180
 
 
-def resolve_model(name: ModelName, *, document_length: int | None = None, overflow: Overflow = "split") -> ModelSpec:
-    """Downloads and checks a model, without running it, and returns what an index stores of it."""
-    encoder = load_encoder(name, document_length=document_length, overflow=overflow)
-    if isinstance(encoder, TextEncoder):
-        encoder.check_backbone()
-    return encoder.spec
-
-
 def load_encoder(
     name: ModelName,
     *,

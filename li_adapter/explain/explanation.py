@@ -127,7 +127,7 @@ def build_explanation(
     similarity[:, ~document.rows.any(axis=1)] = -np.inf  # zero rows are padding
     picture = None if image is None else load_image(image)
     notes = []
-    page = _read_source(payload or {}) if open_file and picture is None else None
+    page = read_source(payload or {}) if open_file and picture is None else None
     if page is not None:
         picture = page.image
         if text is not None and page.text != text:
@@ -152,7 +152,7 @@ def _aligned(encoded: Encoded) -> Encoded:
     return replace(encoded, **misfits)
 
 
-def _read_source(payload: dict[str, Any]) -> Page | None:
+def read_source(payload: dict[str, Any]) -> Page | None:
     match payload:
         case {"line": _}:  # a record's own `page` is not a page of its file
             return None

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from li_adapter.encoders import DEFAULT_MODEL, load_encoder
+from li_adapter.encoders.base import DEFAULT_MODEL
 from li_adapter.encoders.checkpoint import read_checkpoint
 from li_adapter.encoders.files import ModelFiles
+from li_adapter.encoders.loading import load_encoder
 from li_adapter.encoders.runtimes import Runtimes
 
 QUERIES = ["green tea", "Why do whales sing?", "", " café, 東京! "]

@@ -9,8 +9,8 @@ from safetensors.numpy import load_file, save_file
 from scipy.special import erf, softmax
 from tokenizers import Tokenizer
 
-from li_adapter.encoders import load_encoder, resolve_model
 from li_adapter.encoders.constbert import save_constbert
+from li_adapter.encoders.loading import load_encoder
 from li_adapter.errors import InputError, ModelError
 from tests import tiny_models
 
@@ -87,7 +87,7 @@ def test_bad_weights_are_refused_by_name(constbert, key, shape):
     weights = {name: value for name, value in load_file(path).items() if name != key}
     save_file(weights | ({key: np.ones(shape, np.float32)} if shape else {}), path)
     with pytest.raises(ModelError, match=key):
-        resolve_model(constbert)
+        load_encoder(constbert)
 
 
 @pytest.mark.usefixtures("float32")

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from li_adapter.encoders import DEFAULT_MODEL, load_encoder, resolve_model
+from li_adapter.encoders.base import DEFAULT_MODEL
+from li_adapter.encoders.loading import load_encoder
 from li_adapter.errors import InputError, ModelError
 from tests import tiny_models
 
@@ -29,21 +30,21 @@ def rows(name, **options):
 
 
 def test_colbert_v2_is_pinned_and_then_needs_no_network(monkeypatch):
-    spec = resolve_model(DEFAULT_MODEL)
+    spec = load_encoder(DEFAULT_MODEL).spec
     assert (spec.kind, spec.dim, spec.document_length, len(spec.revision)) == ("text", 128, 300, 40)
     # Stored indexes hold this digest.
     assert spec.tokenization == "6b7ed893e7f3747df7263f53148c7b211bcd4603cb49caf4e73d85eebcfed9fe"
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("asked the hub"))
-    assert load_encoder(DEFAULT_MODEL, expected=spec).spec == resolve_model(DEFAULT_MODEL) == spec
+    assert load_encoder(DEFAULT_MODEL, expected=spec).spec == load_encoder(DEFAULT_MODEL).spec == spec
 
 
 def test_stored_settings_are_adopted(stanford):
-    spec = resolve_model(stanford, document_length=20, overflow="truncate")
+    spec = load_encoder(stanford, document_length=20, overflow="truncate").spec
     assert load_encoder(stanford, expected=spec).spec == spec
 
 
 def test_a_moved_folder_is_the_same_model(stanford, tmp_path):
-    spec = resolve_model(stanford)
+    spec = load_encoder(stanford).spec
     moved = shutil.move(stanford, tmp_path / "moved")
     Path(moved, "README.md").write_text("Notes are not part of a model.")
     assert load_encoder(moved, expected=spec).spec.revision == spec.revision
@@ -52,7 +53,7 @@ def test_a_moved_folder_is_the_same_model(stanford, tmp_path):
 
 
 def test_a_mismatch_names_both(stanford, tmp_path):
-    spec = resolve_model(stanford)
+    spec = load_encoder(stanford).spec
     for other in (tiny_models.write_stanford(tmp_path / "other", seed=1), DEFAULT_MODEL):
         with pytest.raises(ModelError, match=f"{stanford}.*{other}"):
             load_encoder(other, expected=spec)
@@ -68,12 +69,12 @@ def test_a_mismatch_names_both(stanford, tmp_path):
 
 
 def test_the_tokenization_digest_follows_meaning(stanford):
-    digest = resolve_model(stanford).tokenization
+    digest = load_encoder(stanford).spec.tokenization
     Path(stanford, "tokenizer.json").unlink()
     Path(stanford, "vocab.txt").write_text("\n".join(tiny_models.VOCABULARY))
-    assert resolve_model(stanford).tokenization == digest
+    assert load_encoder(stanford).spec.tokenization == digest
     edit_json(Path(stanford, "artifact.metadata"), mask_punctuation=False)
-    assert resolve_model(stanford).tokenization != digest
+    assert load_encoder(stanford).spec.tokenization != digest
 
 
 def test_early_checkpoints_load(stanford):
@@ -90,7 +91,7 @@ def test_early_checkpoints_load(stanford):
 
     torch.save(renamed | {"note": fractions.Fraction(1, 2)}, folder / "pytorch_model.bin")
     with pytest.raises(ModelError, match="other than tensors"):
-        resolve_model(stanford)
+        load_encoder(stanford)
 
 
 def test_bfloat16_weights_load(stanford):
@@ -103,7 +104,7 @@ def test_bfloat16_weights_load(stanford):
 
 def test_a_random_projection_is_refused(tmp_path):
     with pytest.raises(ModelError, match="would be random"):
-        resolve_model(tiny_models.write_plain_bert(tmp_path))
+        load_encoder(tiny_models.write_plain_bert(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,7 @@ def test_unusable_settings_are_refused(tmp_path, file, changes, message):
     folder = tiny_models.write_pylate(tmp_path)
     edit_json(tmp_path / file, **changes)
     with pytest.raises(ModelError, match=message):
-        resolve_model(folder)
+        load_encoder(folder)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ def test_foreign_modules_are_refused(tmp_path, module, message):
     transformer, dense = json.loads((tmp_path / "modules.json").read_text())
     (tmp_path / "modules.json").write_text(json.dumps([transformer, dense | module]))
     with pytest.raises(ModelError, match=message):
-        resolve_model(folder)
+        load_encoder(folder)
 
 
 @pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "model.safetensors"])
@@ -143,7 +144,7 @@ def test_damaged_and_missing_files_are_named(stanford, file):
     for damage in (lambda: path.write_bytes(path.read_bytes()[:100]), path.unlink):
         damage()
         with pytest.raises(ModelError, match=file):
-            resolve_model(stanford)
+            load_encoder(stanford)
 
 
 def test_weights_that_give_nan_are_reported(stanford):
@@ -180,7 +181,7 @@ def test_torch_serves_where_onnx_runtime_is_missing(stanford, monkeypatch, capfd
 def test_processes_export_at_once_quietly_and_without_torch(stanford, tmp_path, monkeypatch):
     monkeypatch.setenv("LI_ADAPTER_CACHE", str(tmp_path / "cache"))
     script = (
-        "import sys; from li_adapter.encoders import load_encoder;"
+        "import sys; from li_adapter.encoders.loading import load_encoder;"
         "print(load_encoder(sys.argv[1], threads=1).encode_queries(['tea'])[0].rows.sum());"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )

@@ -9,7 +9,8 @@ import transformers
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
-from li_adapter.encoders import Encoded, load_encoder
+from li_adapter.encoders.base import Encoded
+from li_adapter.encoders.loading import load_encoder
 from li_adapter.encoders.pages import TEXT_TOKENS
 from li_adapter.errors import InputError, ModelError
 from li_adapter.explain import build_explanation

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from li_adapter.encoders import load_encoder
+from li_adapter.encoders.loading import load_encoder
 from li_adapter.encoders.tokenization import balanced_cuts
 from li_adapter.errors import InputError
 from tests import tiny_models

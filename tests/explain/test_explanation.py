@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from rich.console import Console
 
-from li_adapter.encoders import Encoded
+from li_adapter.encoders.base import Encoded
 from li_adapter.errors import InputError
 from li_adapter.explain import build_explanation
 from li_adapter.explain.overlays import figures

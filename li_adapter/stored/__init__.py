@@ -1,0 +1,1 @@
+"""What li-adapter keeps in Qdrant. docs/format.md describes it."""

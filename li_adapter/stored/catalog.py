@@ -1,0 +1,161 @@
+"""Knows an index's manifest, generations and codebooks, and notices when they change."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pybase64
+
+from li_adapter import _native
+from li_adapter.arrays import Floats
+from li_adapter.codec.blobs import HEADER
+from li_adapter.codec.codebook import MAX_GENERATION, Codebook
+from li_adapter.errors import DamagedIndexError, MissingCollectionError
+from li_adapter.stored import fields, ids
+from li_adapter.stored.manifest import Manifest, Width
+from li_adapter.stored.records import StoredBytes, claim_record, read_records, write_record
+from li_adapter.stores.base import Collection, Json, PointId, Record
+from li_adapter.stores.filters import has_id
+
+_HEADERS_A_REQUEST = 16
+
+
+@dataclass(frozen=True)
+class GenerationHeader:
+    codebook: StoredBytes
+    index_rows: int  # in the index when it was trained
+    packs: bool  # whether the staged documents that it inherits are compressed for good
+
+
+@dataclass(frozen=True)
+class View:
+    """The index as last seen. Searches read it without a lock."""
+
+    manifest: Manifest
+    revision: object
+    dim: int | None
+    latest: int
+    live: tuple[int, ...]  # the latest generation and the older ones that hold documents, oldest first
+
+    @property
+    def watched(self) -> list[PointId]:
+        """Points to add to a request, whose records `is_current` then judges."""
+        return [ids.MANIFEST, ids.generation_header(self.latest + 1), *([] if self.dim else [ids.WIDTH])]
+
+    def is_current(self, watched: Sequence[Record]) -> bool:
+        return [(id, payload.get(fields.REVISION)) for id, payload in watched] == [(ids.MANIFEST, self.revision)]
+
+
+class Catalog:
+    def __init__(self, collection: Collection, manifest: Manifest) -> None:
+        self.collection = collection
+        self.headers: dict[int, GenerationHeader] = {}
+        self.view = View(manifest, None, None, 0, (0,))
+        self._codebooks: dict[int, Codebook] = {}
+        self._lock = threading.RLock()
+        self.refresh()
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.view.manifest
+
+    def refresh(self) -> None:
+        with self._lock:
+            found = self.collection.fetch([ids.MANIFEST])
+            manifest = Manifest.parse(found[0].payload) if found else None
+            if manifest is None or manifest.identity != self.manifest.identity:
+                raise MissingCollectionError(f"The index in {self.collection.name!r} was dropped. Open it again.")
+            self._read_new_headers()
+            width = read_records(self.collection, [ids.WIDTH], Width).get(ids.WIDTH)
+            latest = len(self.headers)
+            # A writer that finds its generation superseded moves its documents on, so an old one never fills again.
+            older = sorted({*self.view.live, *range(self.view.latest, latest)} - {latest})
+            live = [generation for generation in older if self._holds_documents(generation)]
+            revision = found[0].payload.get(fields.REVISION)
+            self.view = View(manifest, revision, width.dim if width else None, latest, (*live, latest))
+
+    def refresh_if_stale(self) -> View:
+        view = self.view
+        if not view.is_current(self.collection.fetch(view.watched, [fields.REVISION])):
+            self.refresh()
+        return self.view
+
+    def update_manifest(self, manifest: Manifest) -> None:
+        write_record(self.collection, ids.MANIFEST, manifest, "update_only")
+        self.refresh()
+
+    def claim_width(self, dim: int) -> int:
+        """Returns the index's width, which is `dim` if it had none."""
+        if self.view.dim is None:
+            claim_record(self.collection, ids.WIDTH, Width(dim))
+            self.refresh()
+        return self.view.dim or dim
+
+    def claim_generation(self, codebook: Codebook, index_rows: int, packs: bool) -> None:
+        """Publishes a codebook. If another writer took its number first, that writer's stands."""
+        ours = GenerationHeader(StoredBytes.write(self.collection, codebook.to_bytes()), index_rows, packs)
+        standing = claim_record(self.collection, ids.generation_header(codebook.generation), ours)
+        if standing.codebook != ours.codebook:
+            self.collection.delete(has_id(ours.codebook.ids))
+        self.refresh()
+
+    def codebook(self, generation: int) -> Codebook:
+        if codebook := self._codebooks.get(generation):
+            return codebook
+        with self._lock:
+            if generation not in self.headers:
+                self.refresh()
+            if generation not in self.headers:
+                raise ValueError(f"it names generation {generation}, which does not exist")
+            if generation not in self._codebooks:
+                what = f"Codebook {generation}"
+                codebook = Codebook.from_bytes(
+                    generation, self.headers[generation].codebook.read(self.collection, what)
+                )
+                if len(codebook.mean) != self.view.dim:
+                    raise DamagedIndexError.of(what, "its width is not the index's")
+                self._codebooks[generation] = codebook
+            return self._codebooks[generation]
+
+    def native_codebook(self, generation: int) -> _native.Codebook | None:
+        return self.codebook(generation).native if generation else None
+
+    def reconstruct(self, record: Record) -> Floats:
+        try:
+            blob = blob_of(record.payload)
+            dim = self.view.dim or self.refresh_if_stale().dim or 0
+            return _native.reconstruct(blob, dim, self.native_codebook(generation_of(blob)))
+        except BLOB_ERRORS as error:
+            raise damaged_tokens(record, error) from error
+
+    def _read_new_headers(self) -> None:
+        while len(self.headers) < MAX_GENERATION:
+            numbers = range(len(self.headers) + 1, len(self.headers) + 1 + _HEADERS_A_REQUEST)
+            found = read_records(self.collection, [ids.generation_header(n) for n in numbers], GenerationHeader)
+            for number in numbers:
+                if (header := found.get(ids.generation_header(number))) is None:
+                    return
+                self.headers[number] = header
+
+    def _holds_documents(self, generation: int) -> bool:
+        return bool(self.collection.scroll(fields.in_generation(generation), False, 1)[0])
+
+
+BLOB_ERRORS = (KeyError, TypeError, ValueError)
+
+
+def blob_of(payload: Json) -> bytes:
+    return pybase64.b64decode(payload[fields.TOKENS], None, True)
+
+
+def generation_of(blob: bytes) -> int:
+    """The codebook that a blob names: 0 if it is staged."""
+    return int.from_bytes(blob[: HEADER.size // 2], "little")
+
+
+def damaged_tokens(record: Record, cause: Exception) -> DamagedIndexError:
+    id = record.payload.get(fields.ID, record.id)
+    return DamagedIndexError(
+        f"The stored tokens of document {id!r:.200} are damaged ({cause!s:.200}). "
+        "Add the document again, or for an attached index run sync with its id."
+    )

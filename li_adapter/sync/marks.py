@@ -1,0 +1,41 @@
+"""What each part's last complete sync left behind."""
+
+from dataclasses import dataclass
+
+from li_adapter.stored import ids
+from li_adapter.stored.records import read_records, write_record
+from li_adapter.stores.base import Collection
+
+MAX_PARTS = 1024
+
+
+@dataclass(frozen=True)
+class SyncMark:
+    parts: int
+    started: float  # Unix time: every earlier change has been seen
+    scanned_whole: float
+    skipped: int
+    copied_fields: tuple[str, ...]
+    changed_field: str | None = None
+    newer_than: str | None = None  # a value of `changed_field`, from which the next scan may start
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.parts <= MAX_PARTS:
+            raise ValueError("the number of parts is out of range")
+
+
+def write_mark(tokens: Collection, part: int, mark: SyncMark) -> None:
+    write_record(tokens, ids.sync_mark(part), mark)
+
+
+def read_mark(tokens: Collection, part: int) -> SyncMark | None:
+    return read_records(tokens, [ids.sync_mark(part)], SyncMark).get(ids.sync_mark(part))
+
+
+def all_marks(tokens: Collection) -> list[SyncMark]:
+    """The marks of every part, or none while a part has yet to finish."""
+    if (first := read_mark(tokens, 1)) is None:
+        return []
+    others = read_records(tokens, [ids.sync_mark(part) for part in range(2, first.parts + 1)], SyncMark).values()
+    marks = [first, *(mark for mark in others if mark.parts == first.parts)]
+    return marks if len(marks) == first.parts else []
