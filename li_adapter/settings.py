@@ -1,5 +1,6 @@
 """The options of `create`, `attach` and `open`."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,9 @@ from typing import Any, TypedDict, get_args
 from li_adapter.encoders.base import Encoder, ModelSpec, Overflow
 from li_adapter.errors import InputError
 from li_adapter.inputs import as_count, as_list
+from li_adapter.reduction.selector import Selector
 from li_adapter.stored.manifest import FORMAT, FirstStage, Manifest, Preset, Reduction, Source
-from li_adapter.stored.records import new_revision
+from li_adapter.stored.records import StoredBytes, new_revision
 from li_adapter.stores.base import Json
 from li_adapter.stores.filters import to_json
 
@@ -44,6 +46,7 @@ class IndexSettings(TypedDict, total=False):
     pool_factor: int | None
     fixed: int | None
     fixed_only: bool
+    selector: str | os.PathLike[str] | Selector | None  # a file from `li-adapter fit`
     first_stage: FirstStage | None
 
 
@@ -82,32 +85,45 @@ class Plan:
 
     manifest: Manifest
     indexes: dict[str, Json] = field(default_factory=dict)  # filter fields whose type was given
+    selector: Selector | None = None
 
 
 def plan(model: ModelSpec | None, settings: IndexSettings, source: Source | None = None) -> Plan:
     pool_factor, fixed = settings.get("pool_factor"), settings.get("fixed")
     if settings.get("fixed_only") and fixed is None:
         raise InputError("fixed_only=True needs fixed=, the number of vectors a document.")
+    given = settings.get("selector")
+    selector = given if given is None or isinstance(given, Selector) else Selector.read(given)
     reduction = Reduction(
         pool_factor=None if pool_factor is None else as_count(pool_factor, "pool_factor", most=1000),
         fixed=None if fixed is None else as_count(fixed, "fixed", most=_MOST_FIXED),
         fixed_only=bool(settings.get("fixed_only")),
+        selector=StoredBytes(hashlib.sha256(selector.to_bytes()).hexdigest(), chunks=1) if selector else None,
     )
-    first_stage = settings.get("first_stage") or ("multivector" if fixed else "sparse")
-    if first_stage == "multivector" and not fixed and not (model and model.kind == "constbert"):
-        raise InputError("first_stage='multivector' needs documents of a fixed size. Pass fixed=, or use ConstBERT.")
+    if selector and model:
+        selector.check_width(model.dim)
     names, indexes = _filter_fields(settings.get("filter_fields") or ())
     manifest = Manifest(
         format=FORMAT,
         identity=new_revision(),
         preset=one_of(settings.get("preset") or "balanced", get_args(Preset.__value__), "preset"),
         model=model,
-        first_stage=one_of(first_stage, get_args(FirstStage.__value__), "first_stage"),
+        first_stage=_first_stage(settings.get("first_stage"), model, reduction),
         reduction=reduction,
         filter_fields=names,
         source=source,
     )
-    return Plan(manifest, indexes)
+    return Plan(manifest, indexes, selector)
+
+
+def _first_stage(asked: FirstStage | None, model: ModelSpec | None, reduction: Reduction) -> FirstStage:
+    reranks = reduction.fixed and not reduction.fixed_only
+    stage: FirstStage = asked or ("multivector" if reranks else "sparse")
+    if stage == "multivector" and not reduction.fixed and not (model and model.kind == "constbert"):
+        raise InputError("first_stage='multivector' needs documents of a fixed size. Pass fixed=, or use ConstBERT.")
+    if stage == "sparse" and reranks:
+        raise InputError("fixed= does nothing for first_stage='sparse'. Add fixed_only=True, or leave one of them out.")
+    return one_of(stage, get_args(FirstStage.__value__), "first_stage")
 
 
 def _filter_fields(given: Sequence[str] | Mapping[str, str | Json]) -> tuple[tuple[str, ...], dict[str, Json]]:

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from li_adapter.errors import CollectionExistsError, InputError, LateIndexError, MissingCollectionError
+from li_adapter.reduction.selector import Selector
 from li_adapter.stored import fields, ids
 from li_adapter.stored.catalog import Catalog
 from li_adapter.stored.manifest import Manifest, Width
-from li_adapter.stored.records import claim_record
+from li_adapter.stored.records import StoredBytes, claim_record
 from li_adapter.stores.base import Collection, Database, Json, MultivectorLayout, Sparse
-from li_adapter.stores.filters import has_id
+
+_MOST_OWN_POINTS = 16  # that interrupted creations leave: the width and selectors
 
 
 def token_names(source: str) -> tuple[str, str]:
@@ -53,10 +55,21 @@ def find(database: Database, name: str) -> Catalog:
 
 
 def make(
-    database: Database, name: str, manifest: Manifest, dim: int | None, indexes: Mapping[str, Json]
+    database: Database,
+    name: str,
+    manifest: Manifest,
+    dim: int | None,
+    indexes: Mapping[str, Json],
+    selector: Selector | None = None,
 ) -> Catalog | None:
     """Makes an index, or finishes one that was interrupted. Returns None if the name holds something else."""
-    layout = MultivectorLayout(dim) if dim and manifest.first_stage == "multivector" else None
+    if selector:
+        dim = dim or selector.dim
+        selector.check_width(dim)
+    layout = None
+    if dim and manifest.first_stage == "multivector":
+        # Supplied vectors may be of any scale, and float16 would overflow.
+        layout = MultivectorLayout(dim, datatype="float16" if manifest.model else "float32")
     source = manifest.source
     try:
         collection = database.create(name, multivector=layout, like=source.collection if source else None)
@@ -68,13 +81,16 @@ def make(
         collection.create_payload_index(field, schema)
     if dim and claim_record(collection, ids.WIDTH, Width(dim)).dim != dim:
         raise CollectionExistsError(f"{name!r} is half made, for another vector width. Delete it, or use that width.")
+    if selector:
+        StoredBytes.write(collection, selector.to_bytes())
     # The manifest comes last, so an index that has one is whole.
     return Catalog(collection, manifest) if claim_record(collection, ids.MANIFEST, manifest) == manifest else None
 
 
 def _is_unfinished(collection: Collection) -> bool:
     """Whether a collection has our sparse vector, and neither a manifest nor a document."""
-    if collection.scroll({"must_not": [has_id([ids.WIDTH])]}, False, 1)[0]:
+    records, more = collection.scroll(None, False, _MOST_OWN_POINTS)
+    if more is not None or any(id == ids.MANIFEST or not ids.is_ours(id) for id, _ in records):
         return False
     try:
         collection.search([Sparse([0], [1.0])], 1)

@@ -7,6 +7,7 @@ from typing import Any
 from li_adapter.encoders.base import DEFAULT_MODEL, Encoder
 from li_adapter.errors import CollectionExistsError, InputError
 from li_adapter.parts import Parts
+from li_adapter.reduction import stored_selector
 from li_adapter.settings import ModelName, Options, Plan, new_encoder, plan
 from li_adapter.stored import locating
 from li_adapter.stored.catalog import Catalog
@@ -33,7 +34,7 @@ class Attachment:
             raise InputError(f"{self.collection!r} is a late-interaction index already. Use open, not attach.")
         catalogs = locating.attached_catalogs(self.database, self.collection)
         current = locating.serving(catalogs)
-        wanted, encoder = self.plan(current.manifest if current else None)
+        wanted, encoder = self.plan(current)
         others = [catalog for catalog in catalogs if catalog is not current]
         if current and not (difference := _difference(current.manifest, wanted.manifest)):
             return Parts(self.database, self._with_filter_fields(current, wanted), self.options, encoder)
@@ -48,11 +49,11 @@ class Attachment:
             self.database.drop(catalog.collection.name)
         return Parts(self.database, self._make(wanted, current), self.options, encoder)
 
-    def plan(self, current: Manifest | None) -> tuple[Plan, Encoder]:
+    def plan(self, catalog: Catalog | None) -> tuple[Plan, Encoder]:
         documents = self.database.open(self.collection)
         options: Options = self.options
-        if current and current.model and current.source:
-            options = _settings_of(current, same_model=self.model in (None, current.model.name)) | options
+        if catalog and (current := catalog.manifest).model and current.source:
+            options = _inherited(catalog, options, same_model=self.model in (None, current.model.name)) | options
             if self._keeps_model(current, options):
                 encoder = new_encoder(current.model.name, options, expected=current.model)
             else:
@@ -78,7 +79,12 @@ class Attachment:
         name = next(n for n in locating.token_names(self.collection) if not current or n != current.collection.name)
         source = replace(manifest.source, epoch=_epoch(current) + 1, serving=current is None)
         made = locating.make(
-            self.database, check_name(name), replace(manifest, source=source), manifest.model.dim, wanted.indexes
+            self.database,
+            check_name(name),
+            replace(manifest, source=source),
+            manifest.model.dim,
+            wanted.indexes,
+            wanted.selector,
         )
         made = made or locating.catalog_in(self.database, name)  # another machine may have been first
         if made is None or _difference(made.manifest, manifest):
@@ -116,21 +122,25 @@ def _epoch(catalog: Catalog | None) -> int:
     return catalog.manifest.source.epoch if catalog and catalog.manifest.source else -1
 
 
-def _settings_of(manifest: Manifest, same_model: bool) -> Options:
+def _inherited(catalog: Catalog, asked: Options, same_model: bool) -> Options:
+    """The present index's settings, less those that depend on one that the caller changes."""
+    manifest = catalog.manifest
     reduction = manifest.reduction
+    fixed = asked.get("fixed", reduction.fixed)
+    fixed_only = asked.get("fixed_only", reduction.fixed_only and fixed is not None)
     settings: Options = {
         "preset": manifest.preset,
         "filter_fields": manifest.filter_fields,
         "pool_factor": reduction.pool_factor,
-        "fixed": reduction.fixed,
-        "fixed_only": reduction.fixed_only,
+        "fixed": fixed,
+        "fixed_only": fixed_only,
     }
     if manifest.model and same_model:
-        settings |= {
-            "document_length": manifest.model.document_length,
-            "overflow": manifest.model.overflow,
-            "first_stage": manifest.first_stage,
-        }
+        settings |= {"document_length": manifest.model.document_length, "overflow": manifest.model.overflow}
+        if "selector" not in asked:
+            settings["selector"] = stored_selector(catalog)
+        if (fixed, fixed_only) == (reduction.fixed, reduction.fixed_only):
+            settings["first_stage"] = manifest.first_stage
     return settings
 
 
@@ -146,6 +156,7 @@ def _difference(stored: Manifest, wanted: Manifest) -> str | None:
             "preset": manifest.preset,
             "first_stage": manifest.first_stage,
             **vars(manifest.reduction),
+            "selector": manifest.reduction.selector and manifest.reduction.selector.digest[:12],
         }
 
     asked = traits(wanted)

@@ -24,7 +24,7 @@ _POINT_MEMORY_BYTES = 100
 
 def estimate(attachment: Attachment) -> Estimate:
     current = locating.serving(locating.attached_catalogs(attachment.database, attachment.collection))
-    wanted, encoder = attachment.plan(current.manifest if current else None)
+    wanted, encoder = attachment.plan(current)
     manifest, reads_images = wanted.manifest, encoder.spec.kind == "pages"
     assert manifest.source is not None
     documents = attachment.database.open(attachment.collection)
@@ -44,7 +44,8 @@ def estimate(attachment: Attachment) -> Estimate:
     count = documents.count()
     scale = count / len(chosen)
     reduction, dim = manifest.reduction, encoder.spec.dim
-    lengths = [max(1, length // (reduction.pool_factor or 1)) for length in lengths]
+    factor = (reduction.pool_factor or 1) * (wanted.selector.factor if wanted.selector else 1)
+    lengths = [max(1, int(length / factor)) for length in lengths]
     fixed_rows = scale * sum(min(length, reduction.fixed or length) for length in lengths)
     rows = fixed_rows if reduction.fixed_only else scale * sum(lengths)
     blobs = rows * (dim * PRESET_BITS[manifest.preset] / 8 + _TOKEN_HEADER_BYTES) * 4 / 3  # base64
