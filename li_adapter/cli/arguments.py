@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, cast, get_args
 
 from li_adapter.encoders.base import DEFAULT_MODEL, Overflow
@@ -31,6 +32,7 @@ def add_location(parser: argparse.ArgumentParser) -> None:
         help="insist on gRPC, or on REST (default: gRPC if it answers)",
     )
     group.add_argument("--grpc-port", type=int, metavar="PORT")
+    group.add_argument("--ca-file", metavar="PEM", help="the authority to trust for https, instead of the usual ones")
     group.add_argument("--shard-key", type=_shard_key, metavar="KEY", help="of a custom-sharded collection")
 
 
@@ -75,6 +77,8 @@ def given(args: argparse.Namespace, options: Any) -> Any:
 
 def runtime_options(args: argparse.Namespace) -> RuntimeOptions:
     options: RuntimeOptions = {"api_key": os.environ.get("QDRANT_API_KEY") or None, "progress": sys.stderr.isatty()}
+    if authority := getattr(args, "ca_file", None):
+        options["client_options"] = {"verify": authority}
     return options | cast(RuntimeOptions, given(args, RuntimeOptions))
 
 
@@ -85,6 +89,17 @@ def all_options(args: argparse.Namespace) -> Options:
 
 def open_index(args: argparse.Namespace) -> LateIndex:
     return LateIndex.open(args.location, args.collection, **runtime_options(args))
+
+
+def at_least[N: (int, float)](least: N) -> Callable[[str], N]:
+    """An argument's type: a number of the same kind as `least`."""
+
+    def number(text: str) -> N:
+        if not least <= (value := type(least)(text)) < 2**31:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least} to {2**31 - 1}")
+        return value
+
+    return number
 
 
 def _shard_key(text: str) -> int | str:

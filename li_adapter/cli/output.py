@@ -1,8 +1,10 @@
 """What commands print, and their exit statuses. Results go to standard output, and the rest to standard error."""
 
 import json
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from li_adapter.terminal import printable
@@ -12,6 +14,21 @@ USAGE = 2
 SKIPPED = 3
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+
+# The library's messages name Python's options. Words in quotes or paths are the user's own.
+_SPELLINGS = {
+    "api_key": "QDRANT_API_KEY",
+    "replace=True (--replace)": "--replace",
+    "fixed_only=True": "--fixed-only",
+    "first_stage='multivector'": "--first-stage multivector",
+    "overflow='split'": "--overflow split",
+    "fixed=": "--fixed",
+    "Run sync, or pass prefetch=": "Run sync",
+} | {
+    name: f"--{name.replace('_', '-')}"
+    for name in ("text_field", "image_field", "grpc_port", "shard_key", "document_length", "pool_factor", "max_rate")
+}
+_OPTION = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, _SPELLINGS))})(?=[.,;]?(\s|$))")
 
 
 def one_line(text: str) -> str:
@@ -38,12 +55,34 @@ def note(message: str) -> None:
 
 
 def warning(message: str) -> None:
-    note(f"warning: {message}")
+    note(f"warning: {_with_flags(message)}")
 
 
 def error(message: str) -> None:
-    note(f"error: {message}")
+    note(f"error: {_with_flags(message)}")
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Such as "3 encoded, 1 removed". Of the zeros, only the first count's is shown."""
+    shown = [(label, count) for place, (label, count) in enumerate(counts.items()) if count or not place]
+    return ", ".join(f"{count:,} {label}" for label, count in shown)
+
+
+@contextmanager
+def spinner(label: str) -> Iterator[None]:
+    """Shows a terminal that work of unknown length is going on."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(label, spinner="line"):
+        yield
+
+
+def _with_flags(message: str) -> str:
+    return _OPTION.sub(lambda found: _SPELLINGS[found[1]], message)

@@ -16,6 +16,7 @@ class Document:
     payload: dict[str, Any]  # always has `file`, and `line` or `page`, counted from 1
     text: str | None = None
     image: Image | None = None
+    picture: str | None = None  # a digest of the pixels, if they are what a model or Tesseract reads
 
 
 @dataclass(frozen=True)

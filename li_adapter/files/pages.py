@@ -1,7 +1,8 @@
 """The pages of PDFs and image files, as documents and as pictures to mark words on."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ OCR_PIXELS = 3_000
 _STAMP_CHARACTERS = 100  # a text layer this short may be only a page number or a stamp on a scan
 
 type Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the page
+type EarlierReading = Callable[[str, str], str | None]  # the text that OCR once gave for a page's id and `picture`
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,18 @@ def read_page(path: str | os.PathLike[str], page: int, *, ocr_language: str | No
         return Page(file.render(page, RENDER_PIXELS), *recognise(file.render(page, OCR_PIXELS), ocr_language))
 
 
-def read_pages(path: Path, *, as_images: bool, ocr_language: str | None) -> Iterator[Document | Skipped]:
+def page_count(path: Path) -> int:
+    """It is 0 for a file that cannot be read."""
+    try:
+        with closing(_open(path)) as file:
+            return file.page_count
+    except InputError:
+        return 0
+
+
+def read_pages(
+    path: Path, *, as_images: bool, ocr_language: str | None, earlier: EarlierReading
+) -> Iterator[Document | Skipped]:
     try:
         file = _open(path)
     except InputError as error:
@@ -102,26 +115,36 @@ def read_pages(path: Path, *, as_images: bool, ocr_language: str | None) -> Iter
     with closing(file):
         for number in range(1, file.page_count + 1):
             try:
-                yield _document(path, file, number, as_images, ocr_language)
+                yield _document(path, file, number, as_images, ocr_language, earlier)
             except InputError as error:
                 yield Skipped(path, number if file.page_count > 1 else None, str(error))
 
 
-def _document(path: Path, file: Pdf | _ImageFile, number: int, as_images: bool, ocr_language: str | None) -> Document:
+def _document(
+    path: Path, file: Pdf | _ImageFile, number: int, as_images: bool, ocr_language: str | None, earlier: EarlierReading
+) -> Document:
     page_id, payload = f"{path}#page={number}", {"file": str(path), "page": number}
     if as_images:
-        return Document(page_id, payload, image=file.render(number, RENDER_PIXELS))
+        image = file.render(number, RENDER_PIXELS)
+        return Document(page_id, payload, image=image, picture=_digest(image))
     text = file.text(number)
     if ocr_language is not None and len(text.strip()) < _STAMP_CHARACTERS:
         image = file.render(number, OCR_PIXELS)
+        picture = _digest(image, ocr_language)
         try:
-            recognised, _ = recognise(image, ocr_language)
+            recognised = earlier(page_id, picture) or recognise(image, ocr_language)[0]
         except InputError as error:
             raise InputError(f"{path}, page {number}: {error}") from error
         if len(recognised) > 2 * len(text.strip()):
-            return Document(page_id, payload | {"ocr": ocr_language}, text=recognised)
+            return Document(page_id, payload | {"ocr": ocr_language}, text=recognised, picture=picture)
     if text.strip():
         return Document(page_id, payload, text=text)
     if ocr_language is None:
         raise InputError(f"{path}, page {number} has no text layer. Read it with --ocr, or use a page model.")
     raise InputError(f"{path}, page {number}: OCR found no words. If it is not blank, use a page model.")
+
+
+def _digest(image: Image, language: str = "") -> str:
+    digest = hashlib.sha256(f"{image.size}{language}".encode())
+    digest.update(image.tobytes())
+    return digest.hexdigest()[:24]

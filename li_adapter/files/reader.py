@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from li_adapter.errors import InputError
 from li_adapter.files.documents import Document, Skipped
+from li_adapter.files.lines import line_error
 from li_adapter.files.ocr import check_tesseract
-from li_adapter.files.pages import PAGE_SUFFIXES, read_pages
+from li_adapter.files.pages import PAGE_SUFFIXES, EarlierReading, read_pages
 from li_adapter.files.passages import read_passages
 from li_adapter.files.records import Fields
+from li_adapter.inputs import as_payload, as_text
+from li_adapter.stored.ids import document_id
 
 _JSONL = (".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv")
@@ -54,6 +58,10 @@ def _walk(folder: Path) -> Iterator[Path]:
                 yield path
 
 
+def has_pages(file: Path) -> bool:
+    return file.suffix.lower() in PAGE_SUFFIXES
+
+
 class Reader:
     """Reads the files of one run, and refuses an id that it has met in another place.
 
@@ -72,19 +80,29 @@ class Reader:
     ) -> None:
         self.skipped: list[Skipped] = []
         self._fields = Fields(id_field, [text_fields] if isinstance(text_fields, str) else text_fields)
-        self._page_images = page_images
-        self._ocr_language = ocr_language if ocr and not page_images else None
+        self.page_images = page_images
+        self._ocr_language = ocr_language if ocr else None
         self._places: dict[int | str, tuple[Path, str]] = {}
         if self._ocr_language is not None:
             check_tesseract(self._ocr_language)
 
     def check(self, files: Iterable[Path]) -> int:
         """Raises the errors that reading would, before anything is written. Counts the documents, pages aside."""
-        return sum(1 for file in files if file.suffix.lower() not in PAGE_SUFFIXES for _ in self.read(file))
+        count = 0
+        for file in filterfalse(has_pages, files):
+            for document in self.read(file):
+                count += 1
+                try:
+                    document_id(document.id)
+                    as_text(document.text, "this record")
+                    as_payload(document.payload, "this record")
+                except InputError as error:
+                    raise line_error(file, document.payload["line"], str(error)) from None
+        return count
 
-    def read(self, file: Path) -> Iterator[Document]:
+    def read(self, file: Path, earlier: EarlierReading = lambda *_: None) -> Iterator[Document]:
         """Streams the documents of one of `find_files`' results."""
-        for item in self._items(file):
+        for item in self._items(file, earlier):
             if isinstance(item, Skipped):
                 self.skipped.append(item)
                 continue
@@ -97,12 +115,16 @@ class Reader:
                 )
             yield item
 
-    def _items(self, file: Path) -> Iterator[Document | Skipped]:
+    def _items(self, file: Path, earlier: EarlierReading) -> Iterator[Document | Skipped]:
+        if has_pages(file):
+            return read_pages(file, as_images=self.page_images, ocr_language=self._ocr_language, earlier=earlier)
+        if self.page_images:
+            return iter(
+                [Skipped(file, None, f"{file} is text, and a page model reads PDFs and images. Use a text model.")]
+            )
         suffix = file.suffix.lower()
         if suffix in _JSONL:
             return self._fields.read_jsonl(file)
         if suffix in _TABLES:
             return self._fields.read_table(file)
-        if suffix in PAGE_SUFFIXES:
-            return read_pages(file, as_images=self._page_images, ocr_language=self._ocr_language)
         return read_passages(file, markdown=suffix in _MARKDOWN)
