@@ -1,7 +1,12 @@
 """Every error and warning raised on purpose. A message names the cause and the fix, on one line."""
 
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+_PACKAGE = (f"{Path(__file__).parent}{os.sep}",)
 
 
 class LateIndexError(Exception):
@@ -48,6 +53,11 @@ class MissingExtraError(LateIndexError, ImportError):
 
 class LateIndexWarning(UserWarning):
     """A result is usable but incomplete, such as when text was cut or documents await a sync."""
+
+
+def warn(message: str) -> None:
+    """Points at the caller's line, however deep in the package it is called."""
+    warnings.warn(message, LateIndexWarning, skip_file_prefixes=_PACKAGE)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`LateIndex`, the public face of the package."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -19,10 +19,10 @@ from li_adapter.settings import ModelName, Options, RuntimeOptions, check_names,
 from li_adapter.source import SourceDocuments
 from li_adapter.stored import fields, locating
 from li_adapter.stores import Database, connect
-from li_adapter.stores.filters import all_of, has_id
+from li_adapter.stores.filters import all_of, has_id, leaves
 from li_adapter.sync import attaching, estimating
 from li_adapter.sync.backlog import BacklogWatch, backlog
-from li_adapter.sync.syncing import Sync, SyncOptions
+from li_adapter.sync.syncing import Sync, SyncOptions, check_sync_options
 
 if TYPE_CHECKING:
     from li_adapter.explain import Explanation
@@ -53,7 +53,7 @@ class LateIndex:
         **options: Unpack[Options],
     ) -> Self:
         """Makes a new collection. With `model=None` you bring the vectors, and the first ones set `dim`."""
-        check_names(options, Options)
+        _check_options(options, Options)
         encoder = None if model is None else new_encoder(model, options)
         wanted = plan(encoder.spec if encoder else None, options)
         if dim is not None:
@@ -63,7 +63,7 @@ class LateIndex:
         # Qdrant must know a multivector's width from the start.
         dim = encoder.spec.dim if encoder else dim or (_USUAL_DIM if wanted.manifest.first_stage != "sparse" else None)
         with _connected(location, options) as database:
-            catalog = locating.make(database, collection, wanted.manifest, dim, wanted.indexes)
+            catalog = locating.make(database, collection, wanted.manifest, dim, wanted.indexes, wanted.selector)
             if catalog is None:
                 raise CollectionExistsError(
                     f"The collection {collection!r} exists. Use open if it is a late-interaction index, "
@@ -89,12 +89,14 @@ class LateIndex:
         `model` and the settings default to the present index's, or else as in `create`. Others are an error, unless
         `replace` builds a new index beside the present one and swaps it in. `sync` may hold the first sync's options.
         """
-        check_names(options, Options)
+        _check_options(options, Options)
+        sync_options: SyncOptions = sync if isinstance(sync, dict) else {}
+        check_sync_options(sync_options)
+        field = _one_field(text_field, image_field)
         with _connected(location, options) as database:
-            attachment = attaching.Attachment(database, collection, text_field or image_field, model, options)
-            index = cls(collection, attachment.open(replace))
-            if sync is not False:
-                index.sync(**({} if sync is True else sync))
+            index = cls(collection, attaching.Attachment(database, collection, field, model, options).open(replace))
+            if sync or sync == {}:
+                index.sync(**sync_options)
             return index
 
     @staticmethod
@@ -108,11 +110,10 @@ class LateIndex:
         **options: Unpack[Options],
     ) -> Estimate:
         """Estimates from a sample the hours, disk and memory that `attach` would take. Writes nothing."""
-        check_names(options, Options)
+        _check_options(options, Options)
+        field = _one_field(text_field, image_field)
         with _connected(location, options) as database:
-            found = estimating.estimate(
-                attaching.Attachment(database, collection, text_field or image_field, model, options)
-            )
+            found = estimating.estimate(attaching.Attachment(database, collection, field, model, options))
         database.close()
         return found
 
@@ -121,7 +122,7 @@ class LateIndex:
         cls, location: Any, collection: str, *, model: ModelName | None = None, **options: Unpack[RuntimeOptions]
     ) -> Self:
         """Opens a created or attached index. `model` is only for a model folder that has moved."""
-        check_names(options, RuntimeOptions)
+        _check_options(options, RuntimeOptions)
         with _connected(location, options) as database:
             parts = Parts(database, locating.find(database, collection), options, model)
             if model is not None:
@@ -144,7 +145,7 @@ class LateIndex:
         """Deletes the documents that have one of the ids and pass the filter. Absent ids are ignored."""
         parts = self._own("delete")
         condition = checked_filter(parts, filter)
-        if ids is None and condition is None:
+        if ids is None and not any(leaves(condition or {})):
             raise InputError("delete needs ids, or a filter with at least one condition.")
         named = None if ids is None else has_id(map(point_id_of(parts), as_list(ids, "ids")))
         parts.tokens.delete(all_of(named or fields.IS_DOCUMENT, condition) or has_id([]))
@@ -175,8 +176,8 @@ class LateIndex:
         """Orders stored documents, leaving out absent ones, or `texts` that are not stored, whose ids are 0, 1, ..."""
         if (ids is None) == (texts is None) or (texts is not None and filter is not None):
             raise InputError("Pass ids, with a filter if you like, or texts=.")
-        listed = None if ids is None else as_list(ids, "ids")
-        count = limits.MAX_BATCH if k is None else as_count(k, "k")
+        listed = None if ids is None else as_list(ids, "ids", limits.MAX_HITS)
+        count = limits.MAX_HITS if k is None else as_count(k, "k")
 
         def run(parts: Parts) -> Hits:
             clock = Stopwatch()
@@ -315,6 +316,19 @@ class LateIndex:
         if parts.source is None:
             raise InputError(f"{action} is for attached indexes, and {self.name!r} was created. Use add and delete.")
         return parts.source
+
+
+def _check_options(options: Mapping[str, Any], allowed: Any) -> None:
+    """Runs before anything is made, so that a bad option leaves nothing behind."""
+    check_names(options, allowed)
+    if options.get("threads") is not None:
+        as_count(options["threads"], "threads", most=limits.MAX_THREADS)
+
+
+def _one_field(text_field: str | None, image_field: str | None) -> str | None:
+    if text_field is not None and image_field is not None:
+        raise InputError("Pass text_field or image_field, not both.")
+    return image_field if text_field is None else text_field
 
 
 @contextmanager

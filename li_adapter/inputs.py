@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,12 +15,13 @@ from li_adapter.stored import fields
 from li_adapter.stores.base import Json
 
 
-def as_list(values: Any, name: str) -> list[Any]:
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+def as_list(values: Any, name: str, most: int = limits.MAX_BATCH) -> list[Any]:
+    is_single = isinstance(values, str | bytes | bytearray | Mapping) or getattr(values, "ndim", None) == 0
+    if is_single or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list, not {type(values).__name__}. Wrap a single one in [ ].")
-    items = [value for value, _ in zip(values, range(limits.MAX_BATCH + 1), strict=False)]
-    if len(items) > limits.MAX_BATCH:
-        raise InputError(f"{name} has more than {limits.MAX_BATCH:,} items. Pass them in several calls.")
+    items = list(islice(values, most + 1))
+    if len(items) > most:
+        raise InputError(f"{name} has more than {most:,} items. Pass them in several calls.")
     return items
 
 
@@ -44,16 +46,16 @@ def as_text(text: Any, owner: str, most: int = limits.MAX_DOCUMENT_CHARACTERS) -
         text.encode()
     except UnicodeEncodeError as error:
         raise InputError(f"The text of {owner} has a lone surrogate at {error.start}. Remove it.") from None
-    return str(text)
+    return str.__str__(text)  # the value of a string enum, not its name
 
 
-def as_rows(matrix: Any, owner: str, dim: int | None, most: int = limits.MAX_DOCUMENT_ROWS) -> Floats:
-    """A float32 matrix without its zero rows, which are padding."""
+def as_rows(matrix: Any, owner: str, dim: int | None, most: int | None = None) -> Floats:
+    """A float32 matrix without its zero rows, which are padding. `most` rows default to a document's limit."""
     if hasattr(matrix, "detach"):  # a torch tensor, perhaps in bfloat16 or on a GPU
         matrix = matrix.detach().float().cpu().numpy()
     try:
         rows = np.asarray(matrix)
-        if rows.dtype.kind in "cOSU":
+        if rows.dtype.kind in "cmMOSU":
             raise TypeError(rows.dtype)
         with np.errstate(over="ignore"):
             rows = np.ascontiguousarray(rows, np.float32)
@@ -75,6 +77,7 @@ def as_rows(matrix: Any, owner: str, dim: int | None, most: int = limits.MAX_DOC
         )
     if not rows[:, 0].all() and not (used := rows.any(axis=1)).all():
         rows = rows[used]
+    most = most or limits.most_document_rows(rows.shape[1])
     if not 1 <= len(rows) <= most:
         fix = "Split it." if len(rows) else "Leave it out."
         raise InputError(f"The vectors of {owner} have {len(rows):,} non-zero rows; 1 to {most:,} are allowed. {fix}")
@@ -99,19 +102,19 @@ class _PayloadChecker:
         self._size = 0
 
     def check(self, value: Any, depth: int) -> Any:
-        self._size += 8 + (len(value) if isinstance(value, str) else 0)
+        self._size += 8 + (len(value.encode(errors="replace")) if isinstance(value, str) else 0)
         if depth > limits.MAX_PAYLOAD_DEPTH or self._size > limits.MAX_PAYLOAD_BYTES:
             raise InputError(
                 f"The size of {self._owner} is over the limit of {limits.MAX_PAYLOAD_BYTES:,} bytes and "
                 f"{limits.MAX_PAYLOAD_DEPTH} levels. Store the bulk elsewhere."
             )
         match value:
-            case np.generic() | np.ndarray() if value.dtype.kind in "biufU" and value.dtype.itemsize != 16:
+            case np.generic() | np.ndarray() if value.dtype.kind in "biufU" and value.dtype.type is not np.longdouble:
                 return self.check(value.tolist(), depth)
             case None | bool():
                 return value
             case str():
-                return as_text(str.__str__(value), self._owner, limits.MAX_PAYLOAD_BYTES)
+                return as_text(value, self._owner, limits.MAX_PAYLOAD_BYTES)
             case int() if -(2**63) <= value < 2**63:
                 return int(value)
             case float() if math.isfinite(value):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -30,6 +30,22 @@ def value_at(payload: Any, path: str) -> Any:
             return None
         value = value.get(key)
     return value
+
+
+def values_at(payload: Json, path: str) -> list[Any]:
+    """The values that a filter on the path sees: arrays are flattened, and nulls left out."""
+    return list(_leaves(payload, keys_of(path)))
+
+
+def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[Any]:
+    if isinstance(value, list):
+        for member in value:
+            yield from _leaves(member, keys)
+    elif keys:
+        if isinstance(value, dict):
+            yield from _leaves(value.get(keys[0]), keys[1:])
+    elif value is not None:
+        yield value
 
 
 def projected(payload: Json, paths: Iterable[str]) -> Json:

@@ -54,10 +54,13 @@ class SyncReport:
     encoded: int = 0
     refreshed: int = 0  # whose filter fields were copied again, without encoding
     removed: int = 0
-    skipped: dict[DocumentId, str] = field(default_factory=dict)  # the first thousand, each with its cause
-    skipped_count: int = 0
+    # Each of these three names the first thousand.
+    skipped: dict[DocumentId, str] = field(default_factory=dict)  # with the cause
     truncated: list[DocumentId] = field(default_factory=list)
     mostly_unknown: list[DocumentId] = field(default_factory=list)
+    skipped_count: int = 0
+    truncated_count: int = 0
+    mostly_unknown_count: int = 0
     complete: bool = True  # false if it was asked to stop early
 
 

@@ -2,18 +2,22 @@
 
 import random
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import batched, chain, islice
 
 from li_adapter.arrays import Floats
 from li_adapter.codec.training import train
 from li_adapter.errors import DamagedIndexError
 from li_adapter.ingest import growth
+from li_adapter.ingest.filter_indexes import index_filter_fields
 from li_adapter.ingest.growth import Tally
 from li_adapter.ingest.points import Document, batches, build_points
+from li_adapter.limits import MAX_DOCUMENT_ROWS
 from li_adapter.parallel import Workers
 from li_adapter.stored import fields
 from li_adapter.stored.catalog import Catalog
+from li_adapter.stored.records import new_revision
 from li_adapter.stores.base import Json, Point, PointId, Record
 from li_adapter.stores.filters import all_of
 
@@ -34,49 +38,72 @@ class Writer:
         self._multivector_of = multivector_of
         self._lock = threading.RLock()
         self._tally: Tally | None = None
+        self.indexed_elsewhere: Container[str] = ()  # filter fields whose index a sync copies from the application
 
-    def write(self, documents: Sequence[Document], progress: Callable[[int], None] = lambda _: None) -> None:
+    def write(self, documents: Sequence[Document], progress: Callable[[int], None], streaming: bool = False) -> None:
+        """One batch of a stream is never a bulk build, however large: `settle` judges the stream as a whole."""
         incoming = Tally(len(documents), sum(len(document.rows) for document in documents))
-        with self._lock:
-            self._catalog.refresh_if_stale()
+        with self._writing():
+            self._index_filter_fields([document.payload for document in documents])
             if self._tally is None:
                 self._inherit()  # in case a writer was killed while it started a generation
             bulk = False
-            if self._is_due(self._current_tally() + incoming, incoming):
+            together = 0 if streaming else incoming.rows
+            if self._is_due(self._current_tally() + incoming, together):
                 self._tally = self._count()
-                if self._is_due(total := self._tally + incoming, incoming):
-                    bulk = growth.is_bulk(incoming.rows, total)
-                    self._start_generation(documents, total, settled=bulk)
+                if self._is_due(total := self._tally + incoming, together):
+                    bulk = growth.is_bulk(together, total)
+                    bulk &= self._start_generation(documents, total, settled=bulk)  # a rival's may not suit them
             for batch in batches(documents, _ROWS_A_TASK * self._workers.threads):
                 points = self._store(batch, pack=True if bulk else None if self._is_mature() else False)
                 staged = sum(point.payload[fields.ROWS] for point in points if fields.STAGED in point.payload)
                 self._tally = self._current_tally() + Tally(len(batch), sum(len(d.rows) for d in batch), staged)
                 progress(len(batch))
 
+    def update_copies(self, records: Sequence[Record], remove: Sequence[str]) -> None:
+        """Changes payloads alone. The new revision stops a rewrite that read the old ones from restoring them."""
+        with self._writing():
+            self._index_filter_fields([record.payload for record in records])
+            stamped = [Record(id, payload | {fields.REVISION: new_revision()}) for id, payload in records]
+            self._collection.update_payloads(stamped, remove=remove)
+
     def settle(self, rows_written: int | None = None) -> None:
         """Ends a stream of writes. If it made most of the index, its staged rows are compressed as in a bulk build."""
-        with self._lock:
-            if rows_written is not None and not growth.is_bulk(rows_written, self._current_tally()):
-                return
-            self._catalog.refresh_if_stale()
-            self._inherit()
-            self._tally = self._count()
-            if growth.is_bulk(self._tally.staged_rows, self._tally):
-                self._start_generation([], self._tally, settled=True)
+        with self._writing():
+            if self._tally is None:
+                self._inherit()
+            if rows_written is None or growth.is_bulk(rows_written, self._current_tally()):
+                self._tally = self._count()
+                if growth.is_bulk(self._tally.staged_rows, self._tally):
+                    self._start_generation([], self._tally, settled=True)
 
     def optimize(self, encode_again: Rewrite, progress: Callable[[int], None]) -> None:
         """Compresses staged rows, and moves the older generations' documents that `encode_again` returns."""
-        with self._lock:
-            view = self._catalog.refresh_if_stale()
+        with self._writing():
+            view = self._catalog.view
             tally = self._count()
             if view.latest and tally.staged_rows >= tally.rows / 10 > 0:
                 self._start_generation([], tally, settled=True)
             if latest := self._catalog.view.latest:
                 self._rewrite(fields.IS_STAGED, self._reconstructed, True, progress)
-                self._rewrite(fields.before_generation(latest), encode_again, True, progress)
+                self._rewrite(fields.in_generations(0, latest), encode_again, True, progress)
             self._tally = None
             self._collection.optimize()
-            self._catalog.refresh()
+            self._catalog.announce_emptied()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                self._catalog.refresh_if_stale()
+                yield
+            except BaseException:
+                self._tally = None  # so the next write counts again, and finishes what this one began
+                raise
+
+    def _index_filter_fields(self, payloads: Sequence[Json]) -> None:
+        paths = [path for path in self._catalog.manifest.filter_fields if path not in self.indexed_elsewhere]
+        index_filter_fields(self._collection, paths, payloads)
 
     def _current_tally(self) -> Tally:
         self._tally = self._tally or self._count()
@@ -89,16 +116,15 @@ class Writer:
     def _is_mature(self) -> bool:
         return self._trained_rows() >= growth.MATURE_ROWS
 
-    def _is_due(self, total: Tally, incoming: Tally) -> bool:
-        bulk = growth.is_bulk(incoming.rows, total) and (not self._is_mature() or incoming.rows > self._trained_rows())
+    def _is_due(self, total: Tally, together: int) -> bool:
+        bulk = growth.is_bulk(together, total) and (not self._is_mature() or together > self._trained_rows())
         return bulk or growth.needs_generation(total, self._catalog.view.latest, self._trained_rows())
 
     def _count(self) -> Tally:
         def rows_of(filter: Json | None) -> tuple[int, int]:
             measured, _ = self._collection.scroll(filter, [fields.ROWS], _MEASURED)
-            lengths = [payload.get(fields.ROWS, 0) for _, payload in measured]
-            if not all(type(length) is int and 0 < length < 2**32 for length in lengths):
-                raise DamagedIndexError.of(f"A document's {fields.ROWS}", "it is not a count")
+            stated = (payload.get(fields.ROWS) for _, payload in measured)
+            lengths = [rows if type(rows) is int and 0 < rows <= MAX_DOCUMENT_ROWS else 1 for rows in stated]
             count = len(lengths) if len(lengths) < _MEASURED else self._collection.count(filter)
             return count, count * sum(lengths) // max(len(lengths), 1)
 
@@ -106,7 +132,8 @@ class Writer:
         packed, packed_rows = rows_of(all_of(fields.IS_DOCUMENT, {"must_not": [fields.IS_STAGED]}))
         return Tally(staged + packed, staged_rows + packed_rows, staged_rows)
 
-    def _start_generation(self, incoming: Sequence[Document], total: Tally, settled: bool) -> None:
+    def _start_generation(self, incoming: Sequence[Document], total: Tally, settled: bool) -> bool:
+        """Returns whether ours is the codebook that stands."""
         view = self._catalog.view
         rng = random.Random(view.latest)
         # The new generation will hold the staged and incoming documents. Packed ones only fill up the sample.
@@ -117,10 +144,10 @@ class Writer:
         expected_rows = total.rows if settled else 2 * total.rows
         sample = self._rows_of(list(chain(unpacked, packed)))
         codebook = train(view.latest + 1, sample, view.dim or 0, expected_rows, view.manifest.preset, self._workers)
-        self._catalog.claim_generation(codebook, total.rows, packs=settled or total.rows >= growth.MATURE_ROWS)
+        won = self._catalog.claim_generation(codebook, total.rows, packs=settled or total.rows >= growth.MATURE_ROWS)
         self._inherit()
-        self._catalog.refresh()
         self._tally = self._count()
+        return won
 
     def _ids(self, filter: Json | None) -> list[PointId]:
         records = chain.from_iterable(self._collection.pages(filter, False, _ID_PAGE))
@@ -130,21 +157,26 @@ class Writer:
         for batch in batched(sources, _PAGE, strict=False):
             yield from (source.rows for source in batch if isinstance(source, Document))
             if stored := [source for source in batch if not isinstance(source, Document)]:
-                yield from map(self._catalog.reconstruct, self._collection.fetch(stored, [fields.TOKENS, fields.ID]))
+                yield from (rows for _, rows in self._readable(self._collection.fetch(stored, [fields.TOKENS])))
+
+    def _readable(self, records: Sequence[Record]) -> Iterator[tuple[Record, Floats]]:
+        """A damaged document stays as it is, for a search to name. It must not block the write that repairs it."""
+        for record in records:
+            with suppress(DamagedIndexError):
+                yield record, self._catalog.reconstruct(record)
 
     def _inherit(self) -> None:
         """Moves the older generations' staged documents to the latest."""
         view = self._catalog.view
         if len(view.live) > 1:
-            left_behind = all_of(fields.IS_STAGED, fields.before_generation(view.latest))
+            left_behind = all_of(fields.IS_STAGED, fields.in_generations(0, view.latest))
             self._rewrite(left_behind, self._reconstructed, self._catalog.headers[view.latest].packs)
+            self._catalog.announce_emptied()
 
     def _reconstructed(self, records: list[Record]) -> list[Document]:
-        documents = []
-        for record in records:
-            rows = self._catalog.reconstruct(record)
-            documents.append(Document(record.id, rows, record.payload, self._multivector_of(rows)))
-        return documents
+        return [
+            Document(id, rows, payload, self._multivector_of(rows)) for (id, payload), rows in self._readable(records)
+        ]
 
     def _rewrite(
         self, filter: Json | None, rewrite: Rewrite, pack: bool, progress: Callable[[int], None] = lambda _: None

@@ -11,10 +11,11 @@ from li_adapter.search.pool import Pool
 from li_adapter.source import FreshRows, SourceDocuments
 from li_adapter.stored import fields
 from li_adapter.stores.base import Json, PointId
-from li_adapter.stores.filters import all_of, has_id, payload_keys
+from li_adapter.stores.filters import all_of, has_id, leaves, payload_keys
 
 ENCODED_A_SEARCH = 8
 _FEW = 1000  # documents that pass a filter, whose ids are then quicker to list than to search for
+_SELECTIVE = 0.125  # a filter that passes a smaller share of the candidates may well pass so few
 _MOST_UNSCORED = 256  # past this, most of the index awaits a sync, and widening would read all of it
 
 
@@ -27,6 +28,7 @@ class AttachedDocuments(Judge):
         self._filter = filter
         self.token_filter, self._needs_sieve = _split(filter, set(copied_fields))
         self._widened = filter is None
+        self._has_listed = self._passes_few = False
         self._payloads: dict[PointId, Json] = {}
         self._judged: set[PointId] = set()
         self._encodings_left = ENCODED_A_SEARCH
@@ -36,7 +38,10 @@ class AttachedDocuments(Judge):
     def sieve(self, ids: Sequence[PointId]) -> set[PointId] | None:
         if not self._needs_sieve or not ids:
             return None
-        return {record.id for record in self._source.collection.fetch(ids, False, self._filter)}
+        passing = {record.id for record in self._source.collection.fetch(ids, False, self._filter)}
+        if len(passing) < _SELECTIVE * len(ids):
+            self._list_if_few()  # or the search would deepen until it had read the whole index
+        return passing
 
     @override
     def widen(self) -> bool:
@@ -44,10 +49,18 @@ class AttachedDocuments(Judge):
         if self._widened:
             return False
         self._widened = True
-        passing, more = self._source.collection.scroll(self._filter, False, _FEW)
-        self._needs_sieve = more is not None
-        self.token_filter = None if self._needs_sieve else has_id(record.id for record in passing)
+        self._list_if_few()
+        if not self._passes_few:
+            self.token_filter, self._needs_sieve = None, True
         return True
+
+    def _list_if_few(self) -> None:
+        if not self._has_listed:
+            self._has_listed = True
+            passing, more = self._source.collection.scroll(self._filter, False, _FEW)
+            if more is None:
+                self.token_filter = has_id(record.id for record in passing)
+                self._passes_few, self._needs_sieve = True, False
 
     @override
     def has_given_up(self) -> bool:
@@ -93,5 +106,11 @@ def _split(filter: Json | None, copied: set[str]) -> tuple[Json | None, bool]:
     parts: list[Json] = []
     for clause, conditions in (filter or {}).items():
         parts += [{clause: [one]} for one in conditions] if clause in ("must", "must_not") else [{clause: conditions}]
-    usable = [part for part in parts if (keys := payload_keys(part)) is not None and keys <= copied]
+    usable = [part for part in parts if _reads_only(part, copied)]
     return all_of(*usable), len(usable) < len(parts)
+
+
+def _reads_only(filter: Json, copied: set[str]) -> bool:
+    keys = payload_keys(filter)
+    # Refreshing a copy turns a null into a missing key, which only `is_null` can tell apart.
+    return keys is not None and keys <= copied and not any("is_null" in condition for condition in leaves(filter))

@@ -15,8 +15,8 @@ from li_adapter.search.requests import encode_queries
 
 
 def explain(parts: Parts, query: Any, id: Any, filter: Any, image: Any, open_file: bool) -> Explanation:
-    [(query_text, encoded_query)] = encode_queries(parts, [query])
     document = stored_document(parts, id, filter)
+    [(query_text, encoded_query)] = encode_queries(parts, [query])
     content = document.content
     if parts.reads_images:
         if image is None and content:

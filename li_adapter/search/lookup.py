@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import batched
 from typing import Any, NamedTuple
 
+from li_adapter import limits
 from li_adapter.arrays import Floats, max_sim
-from li_adapter.content import Content
-from li_adapter.errors import InputError, MissingDocumentError
+from li_adapter.content import Content, encode_contents
+from li_adapter.errors import InputError, MissingDocumentError, warn
 from li_adapter.inputs import as_list, as_text
 from li_adapter.parts import Parts
 from li_adapter.results import Entry, Hit, Hits
@@ -19,6 +20,7 @@ from li_adapter.stores.base import Collection, Json, Record
 from li_adapter.stores.filters import all_of
 
 _PAGE = 256
+_PASSAGES_A_BATCH = 32
 
 
 class StoredDocument(NamedTuple):
@@ -34,6 +36,7 @@ def stored_document(parts: Parts, id: Any, filter: Any) -> StoredDocument:
     absent = MissingDocumentError(f"There is no document {reprlib.repr(id)}. Check the id, its type and the filter.")
     if is_ours(point):
         raise absent
+    parts.catalog.refresh_if_stale()  # the name may have passed to another index, with other codebooks
     if (source := parts.source) is None:
         for record in parts.tokens.fetch([point], True, condition):
             own_id, text, payload = describe_own(record)
@@ -79,14 +82,19 @@ def _entry(parts: Parts, record: Record) -> Entry:
 
 def rerank_texts(parts: Parts, query: Floats, texts: Any, count: int) -> Hits:
     """Scores passages that are not stored. A hit's id is its place in `texts`."""
-    passages = [as_text(text, f"passage {place}") for place, text in enumerate(as_list(texts, "texts"))]
+    passages = [
+        as_text(text, f"passage {place}") for place, text in enumerate(as_list(texts, "texts", limits.MAX_HITS))
+    ]
     if parts.reads_images:
         raise InputError("This index's model encodes pages, not passages. Rerank stored ids instead.")
-    hits = Hits()
-    for first in range(0, len(passages), _PAGE):
-        for place, encoded in enumerate(parts.encoder.encode_documents(passages[first : first + _PAGE]), first):
+    hits, truncated = Hits(), 0
+    for batch in batched(passages, _PASSAGES_A_BATCH, strict=False):
+        for text, encoded in zip(batch, encode_contents(parts.encoder, list(map(Content, batch))), strict=True):
             score = max_sim(query, encoded.rows)
-            hits.append(Hit(place, score, score / len(query), passages[place], {}))
+            hits.append(Hit(len(hits), score, score / len(query), text, {}))
+            truncated += encoded.truncated
+    if truncated:
+        warn(f"{truncated:,} passages were cut short. Split them, or use an index with overflow='split'.")
     hits.sort(key=lambda hit: -hit.score)
     hits.candidates = len(hits)
     del hits[count:]

@@ -1,7 +1,5 @@
 """Checks a search's options, and runs the searches that they call for."""
 
-import json
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,14 +11,14 @@ from li_adapter import limits
 from li_adapter.arrays import Floats
 from li_adapter.content import MOSTLY_UNKNOWN
 from li_adapter.encoders.base import Encoded
-from li_adapter.errors import InputError, LateIndexWarning
+from li_adapter.errors import InputError, warn
 from li_adapter.inputs import as_count, as_number, as_rows, as_text
 from li_adapter.parts import Parts
-from li_adapter.payloads import value_at
-from li_adapter.results import Hit, Hits
+from li_adapter.results import Hits
 from li_adapter.search.attached import AttachedDocuments
 from li_adapter.search.documents import Judge, OwnDocuments
 from li_adapter.search.engine import Search, StaleViewError
+from li_adapter.search.groups import Groups
 from li_adapter.search.timing import Stopwatch
 from li_adapter.settings import check_names
 from li_adapter.stored.ids import point_id
@@ -52,18 +50,28 @@ class Query(NamedTuple):
 
 def encode_queries(parts: Parts, queries: Sequence[Any]) -> list[Query]:
     texts = [as_text(query, "the query", limits.MAX_QUERY_CHARACTERS) for query in queries if isinstance(query, str)]
-    encoded = iter(parts.encoder.encode_queries(texts) if texts else ())
+    encoded = iter(_encode_texts(parts, texts) if texts else ())
     dim = parts.catalog.view.dim
-    results = [
+    return [
         Query(query, next(encoded))
         if isinstance(query, str)
         else Query(None, Encoded(as_rows(query, "the query", dim, limits.MAX_QUERY_ROWS)))
         for query in queries
     ]
-    if texts and any(query.encoded.unknown_share >= MOSTLY_UNKNOWN for query in results):
-        message = "Most of the query's tokens are unknown to the model. Use a model for its language."
-        warnings.warn(message, LateIndexWarning, stacklevel=5)
-    return results
+
+
+def _encode_texts(parts: Parts, texts: list[str]) -> list[Encoded]:
+    queries = parts.encoder.encode_queries(texts)
+    for query in queries:
+        if len(query.rows) > limits.MAX_QUERY_ROWS:
+            raise InputError(
+                f"The query has {len(query.rows):,} tokens, over the limit of {limits.MAX_QUERY_ROWS:,}. Shorten it."
+            )
+        if query.truncated:
+            warn("The query is longer than the model reads, and its end was left out. Shorten it.")
+        if query.unknown_share >= MOSTLY_UNKNOWN:
+            warn("Most of the query's tokens are unknown to the model. Use a model for its language.")
+    return queries
 
 
 def point_id_of(parts: Parts) -> Callable[[Any], PointId]:
@@ -160,21 +168,17 @@ class Request:
         return with_search(self.parts, rows, filter, clock, lambda search: search.run(count, self.candidates, named))
 
     def _grouped(self, rows: Floats, path: str, clock: Stopwatch) -> Hits:
-        """Searches again without the groups found so far, until there are enough. No value means a group of one."""
+        """Searches again without the documents and groups found so far, until there are enough."""
         count = _HITS_A_GROUP * self.depth
-        best: dict[str, Hit] = {}
-        seen: list[PointId] = []
+        groups = Groups(path, self.parts.source.collection if self.parts.source else self.parts.tokens)
         exclusions = None
         while True:
             hits = self._best(rows, count, exclusions, clock)
-            for hit in hits:
-                value = value_at(hit.payload, path)
-                best.setdefault(json.dumps([value, hit.id if value is None else None], sort_keys=True), hit)
-            if len(best) >= self.depth or len(hits) < count or hits[-1].relevance < self.min_relevance:
-                hits[:] = sorted(best.values(), key=lambda hit: -hit.score)[: self.depth]
+            groups.add(hits, point_id_of(self.parts))
+            if len(groups.best) >= self.depth or len(hits) < count or hits[-1].relevance < self.min_relevance:
+                hits[:] = sorted(groups.best, key=lambda hit: -hit.score)[: self.depth]
                 return hits
-            seen += [point_id_of(self.parts)(hit.id) for hit in hits]
-            exclusions = _without(path, [value_at(hit.payload, path) for hit in best.values()], seen)
+            exclusions, count = groups.exclusions(), min(2 * count, limits.MAX_HITS)
 
     def _cross_encode(self, name: str, text: str | None, hits: Hits) -> None:
         from li_adapter.encoders.cross import cross_scores
@@ -185,15 +189,6 @@ class Request:
         for hit, score in zip(hits, scores, strict=True):
             hit.cross_score = score
         hits.sort(key=lambda hit: -(hit.cross_score or 0))
-
-
-def _without(path: str, values: list[Any], ids: list[PointId]) -> Json:
-    conditions: list[Json] = [{"has_id": ids}]
-    for kind in (str, int):
-        if matched := [value for value in values if type(value) is kind]:
-            conditions.append({"key": path, "match": {"any": matched}})
-    conditions += [{"key": path, "match": {"value": value}} for value in values if type(value) is bool]
-    return {"must_not": conditions}
 
 
 def _prefetch(parts: Parts, given: Any) -> list[Json]:

@@ -13,7 +13,7 @@ from li_adapter.codec.codebook import MAX_GENERATION, Codebook
 from li_adapter.errors import DamagedIndexError, MissingCollectionError
 from li_adapter.stored import fields, ids
 from li_adapter.stored.manifest import Manifest, Width
-from li_adapter.stored.records import StoredBytes, claim_record, read_records, write_record
+from li_adapter.stored.records import StoredBytes, claim_record, new_revision, read_records, write_record
 from li_adapter.stores.base import Collection, Json, PointId, Record
 from li_adapter.stores.filters import has_id
 
@@ -66,13 +66,25 @@ class Catalog:
             if manifest is None or manifest.identity != self.manifest.identity:
                 raise MissingCollectionError(f"The index in {self.collection.name!r} was dropped. Open it again.")
             self._read_new_headers()
-            width = read_records(self.collection, [ids.WIDTH], Width).get(ids.WIDTH)
+            newer = self._held(len(self.headers) + 1, MAX_GENERATION + 1)
+            if newer:  # a writer has just started a generation, unless a header is lost
+                self._read_new_headers()
             latest = len(self.headers)
+            if newer and newer[-1] > latest:
+                raise DamagedIndexError.of(f"Codebook {latest + 1}", "it is missing")
+            width = read_records(self.collection, [ids.WIDTH], Width).get(ids.WIDTH)
             # A writer that finds its generation superseded moves its documents on, so an old one never fills again.
-            older = sorted({*self.view.live, *range(self.view.latest, latest)} - {latest})
-            live = [generation for generation in older if self._holds_documents(generation)]
+            live = (*self._held(0, latest), latest)
             revision = found[0].payload.get(fields.REVISION)
-            self.view = View(manifest, revision, width.dim if width else None, latest, (*live, latest))
+            self.view = View(manifest, revision, width.dim if width else None, latest, live)
+            self._codebooks = {number: codebook for number, codebook in self._codebooks.items() if number in live}
+
+    def announce_emptied(self) -> None:
+        """Makes every handle refresh if a generation has emptied, so that none keeps searching it."""
+        view = self.view
+        if self._held(0, view.latest) != list(view.live[:-1]):
+            self.collection.update_payloads([Record(ids.MANIFEST, {fields.REVISION: new_revision()})])
+            self.refresh()
 
     def refresh_if_stale(self) -> View:
         view = self.view
@@ -91,13 +103,15 @@ class Catalog:
             self.refresh()
         return self.view.dim or dim
 
-    def claim_generation(self, codebook: Codebook, index_rows: int, packs: bool) -> None:
-        """Publishes a codebook. If another writer took its number first, that writer's stands."""
+    def claim_generation(self, codebook: Codebook, index_rows: int, packs: bool) -> bool:
+        """Publishes a codebook. Returns false if another writer took its number first, and that writer's stands."""
         ours = GenerationHeader(StoredBytes.write(self.collection, codebook.to_bytes()), index_rows, packs)
         standing = claim_record(self.collection, ids.generation_header(codebook.generation), ours)
-        if standing.codebook != ours.codebook:
-            self.collection.delete(has_id(ours.codebook.ids))
-        self.refresh()
+        with self._lock:
+            self.refresh()
+            if all(header.codebook != ours.codebook for header in self.headers.values()):
+                self.collection.delete(has_id(ours.codebook.ids))
+        return standing == ours
 
     def codebook(self, generation: int) -> Codebook:
         if codebook := self._codebooks.get(generation):
@@ -137,8 +151,19 @@ class Catalog:
                     return
                 self.headers[number] = header
 
-    def _holds_documents(self, generation: int) -> bool:
-        return bool(self.collection.scroll(fields.in_generation(generation), False, 1)[0])
+    def _held(self, first: int, end: int) -> list[int]:
+        """The generations in a range that hold documents, in as many requests as they cut it into pieces."""
+        held, ranges = [], [(first, end)]
+        while ranges:
+            first, end = ranges.pop()
+            if first >= end:
+                continue
+            for record in self.collection.scroll(fields.in_generations(first, end), [fields.GENERATION], 1)[0]:
+                if type(generation := record.payload.get(fields.GENERATION)) is not int:
+                    raise DamagedIndexError.of(f"The point {record.id}", "its generation is not a whole number")
+                held.append(generation)
+                ranges += [(first, generation), (generation + 1, end)]
+        return sorted(held)
 
 
 BLOB_ERRORS = (KeyError, TypeError, ValueError)

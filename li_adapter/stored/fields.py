@@ -27,8 +27,8 @@ def in_generation(generation: int) -> Json:
     return {"must": [{"key": GENERATION, "match": {"value": generation}}]}
 
 
-def before_generation(generation: int) -> Json:
-    return {"must": [{"key": GENERATION, "range": {"lt": generation}}]}
+def in_generations(first: int, end: int) -> Json:
+    return {"must": [{"key": GENERATION, "range": {"gte": first, "lt": end}}]}
 
 
 def has_revision(revisions: list[str]) -> Json:

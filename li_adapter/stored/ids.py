@@ -21,7 +21,10 @@ def document_id(id: Any) -> DocumentId:
     """Checks an id. NumPy's ints and strings become Python's, and a `UUID` becomes its string."""
     if isinstance(id, Integral) and not isinstance(id, bool) and int(id).bit_length() <= 256:
         return int(id)
-    if isinstance(id, str | UUID) and len(text := str(id)) <= MAX_ID_CHARACTERS:
+    if (
+        isinstance(id, str | UUID)
+        and len(text := str.__str__(id) if isinstance(id, str) else str(id)) <= MAX_ID_CHARACTERS
+    ):
         try:
             text.encode()
         except UnicodeEncodeError:

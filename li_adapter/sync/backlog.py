@@ -2,9 +2,8 @@
 
 import math
 import time
-import warnings
 
-from li_adapter.errors import LateIndexWarning
+from li_adapter.errors import warn
 from li_adapter.parts import Parts
 from li_adapter.results import Backlog
 from li_adapter.source import SourceDocuments
@@ -26,7 +25,7 @@ def backlog(parts: Parts, source: SourceDocuments, scan: bool) -> Backlog:
         return Backlog(documents, max(0, -surplus), None, max(0, surplus), skipped, age)
     comparison = Comparison(parts, source)
     documents = not_indexed = stale = skipped = 0
-    for page in source.collection.pages(None, comparison.selectors(), comparison.page):
+    for page in comparison.pages(None, comparison.selectors()):
         differences = comparison.compare(page)
         documents += len(page)
         not_indexed += len(differences.new)
@@ -49,9 +48,7 @@ class BacklogWatch:
             self._not_indexed = backlog(parts, source, scan=False).not_indexed
             self._expires += (time.monotonic() - start) / _COUNTING_SHARE
         if self._not_indexed:
-            warnings.warn(
+            warn(
                 f"{self._not_indexed:,} documents of {source.collection.name!r} are not indexed yet, and cannot be "
-                "found. Run sync, or pass prefetch=.",
-                LateIndexWarning,
-                stacklevel=5,
+                "found. Run sync, or pass prefetch=."
             )

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from li_adapter.errors import DamagedIndexError
+from li_adapter.errors import InputError
 from li_adapter.payloads import value_at
 from li_adapter.stores.base import Json
 from li_adapter.stores.filters import to_json
@@ -23,6 +23,7 @@ class ChangeTracker:
         self._ticks: int | None = None  # a second's, for numbers
 
     def filter(self, newer_than: str) -> Json | None:
+        """None, which scans everything, if the stored bound is unusable."""
         bound: float | str = newer_than
         with suppress(ValueError):
             bound = float(newer_than)
@@ -30,8 +31,8 @@ class ChangeTracker:
             return to_json(
                 {"should": [{"key": self.field, "range": {"gte": bound}}, {"is_empty": {"key": self.field}}]}
             )
-        except ValueError as error:
-            raise DamagedIndexError.of("The last sync's record", error) from error
+        except InputError:
+            return None
 
     def see(self, payload: Json) -> None:
         value = value_at(payload, self.field)

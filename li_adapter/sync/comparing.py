@@ -11,11 +11,14 @@ from li_adapter.parts import Parts
 from li_adapter.payloads import keys_of, projected
 from li_adapter.source import SourceDocuments
 from li_adapter.stored import fields
+from li_adapter.stored.ids import is_ours
 from li_adapter.stores.base import Json, PointId, Record
 from li_adapter.stores.filters import key_path
 
 PAGE = 1000
 _IMAGE_PAGE = 16
+_FIRST_PAGE = 64
+_CHARACTERS_A_PAGE = 16_000_000
 
 
 @dataclass
@@ -44,22 +47,39 @@ class Comparison:
     def selectors(self, *others: str) -> list[str]:
         return sorted({self._source.selector, *(key_path(keys_of(path)[0]) for path in (*self.copied, *others))})
 
+    def pages(self, filter: Json | None, selectors: list[str]) -> Iterator[list[Record]]:
+        """The documents, in pages that shrink when the texts are long."""
+        size, offset = min(self.page, _FIRST_PAGE), None
+        while True:
+            page, offset = self._source.collection.scroll(filter, selectors, size, offset)
+            yield page
+            if offset is None:
+                return
+            characters = sum(len(self._source.text(record.payload) or "") for record in page)
+            size = max(1, min(self.page, _CHARACTERS_A_PAGE * len(page) // (characters + 1)))
+
     def compare(self, documents: Sequence[Record]) -> Differences:
         differences = Differences()
         stored = dict(self._tokens.fetch([record.id for record in documents], [fields.FINGERPRINT, fields.COPIES]))
         for id, payload in documents:
+            if is_ours(id):
+                differences.skipped[id] = "Its id is reserved for li-adapter's own records."
+                continue
             tokens = stored.get(id)
             try:
                 content = self._source.content(payload)
+                fingerprint = content.fingerprint
+                if needs_encoding := tokens is None or tokens.get(fields.FINGERPRINT) != fingerprint:
+                    content.check()
             except InputError as error:
                 differences.skipped[id] = str(error)
                 differences.unwanted += [id] * (tokens is not None)
                 continue
-            copies, fingerprint = self._copies(payload), content.fingerprint
-            if tokens is None or tokens.get(fields.FINGERPRINT) != fingerprint:
+            copies = self._copies(payload)
+            if needs_encoding:
                 pending = Pending(id, id, content, copies | {fields.FINGERPRINT: fingerprint})
                 (differences.new if tokens is None else differences.changed).append(pending)
-            elif tokens.get(fields.COPIES, "") != copies[fields.COPIES]:
+            elif tokens and tokens.get(fields.COPIES, "") != copies[fields.COPIES]:
                 differences.stale_copies.append(Record(id, copies))
         return differences
 

@@ -5,13 +5,11 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import batched, takewhile
+from itertools import batched, islice, takewhile
 from typing import TypedDict
 
-from li_adapter.errors import DamagedIndexError, InputError
-from li_adapter.ingest.adding import warn_of_losses
-from li_adapter.ingest.encoding import Pending, encode_and_write
-from li_adapter.ingest.filter_indexes import index_filter_fields
+from li_adapter.errors import DamagedIndexError, InputError, warn
+from li_adapter.ingest.encoding import Outcome, Pending, encode_and_write
 from li_adapter.inputs import as_count, as_number
 from li_adapter.parts import Parts
 from li_adapter.payloads import keys_of
@@ -27,7 +25,8 @@ from li_adapter.sync.comparing import Comparison
 from li_adapter.sync.marks import MAX_PARTS, SyncMark, all_marks, read_mark, write_mark
 
 WHOLE_SCAN_SECONDS = 6 * 3600  # with changed_field: the longest that a change without a timestamp goes unseen
-_NAMED_SKIPS = 1000
+_NAMED = 1000
+_BLOBS_A_PAGE = 128
 
 
 class SyncOptions(TypedDict, total=False):
@@ -42,6 +41,8 @@ def check_sync_options(options: SyncOptions) -> tuple[int, int]:
     check_names(options, SyncOptions)
     if (rate := options.get("max_rate")) is not None and as_number(rate, "max_rate") <= 0:
         raise InputError(f"max_rate must be a positive number of points a second, not {rate}.")
+    if field := options.get("changed_field"):
+        ChangeTracker(field)  # checks the path
     match options.get("part") or (1, 1):
         case (part, parts):
             parts = as_count(parts, "The number of parts", most=MAX_PARTS)
@@ -61,12 +62,15 @@ class Sync:
         self._started = time.time()
         parts.catalog.refresh_if_stale()
         self._comparison = Comparison(parts, source)
-        self._page = max(1, min(self._comparison.page, int(self._rate or self._comparison.page)))
+        if self._rate:
+            self._comparison.page = max(1, min(self._comparison.page, int(self._rate)))
         self._report = SyncReport()
+        self._outcome = Outcome(_NAMED)
+        self._copied_keys: list[str] = []
 
     def of_ids(self, ids: Sequence[PointId]) -> SyncReport:
         self._copy_indexes()
-        batches = list(batched(ids, self._page, strict=False))
+        batches = list(batched(ids, min(self._comparison.page, _BLOBS_A_PAGE), strict=False))
         for batch in batches:
             stored = self._tokens.fetch(batch, [fields.TOKENS], fields.IS_DOCUMENT)
             self._remove(self._comparison.orphans([record.id for record in stored]))
@@ -74,27 +78,36 @@ class Sync:
                 self._tokens.delete(has_id(damaged))
         selectors = self._comparison.selectors()
         self._update((self._documents.fetch(batch, selectors) for batch in batches), lambda: len(ids))
-        return self._report
+        return self._finish(known_skips=0)
 
     def of_all(self) -> SyncReport:
         self._copy_indexes()
         mark = read_mark(self._tokens, self._part)
         recent = self._recent_changes(mark)
         selectors = self._comparison.selectors(*([self._tracker.field] if self._tracker else []))
-        pages = self._documents.pages(recent, selectors, self._page)
-        rows = self._update(pages, lambda: self._documents.count(recent) // self._part_count)
-        # A scan of recent changes sees no deletions, but the counts show whether there were any.
-        skipped = mark.skipped if mark and recent else self._report.skipped_count
-        if not recent or self._has_orphans():
+        pages = self._comparison.pages(recent, selectors)
+        self._update(pages, lambda: self._documents.count(recent) // self._part_count)
+        if not self._stop.is_set() and self._may_have_orphans(whole_scan=not recent):
             for ids in takewhile(lambda _: not self._stop.is_set(), self._comparison.token_ids()):
                 self._remove(self._comparison.orphans([id for id in ids if self._is_mine(id)]))
                 self._pace(len(ids))
-        self._report.complete = not self._stop.is_set()
-        if self._report.complete:
+        if not self._stop.is_set():
             # The first pass may be the rest of an interrupted one, so it answers for every staged row.
-            self._parts.writer.settle(rows if mark else None)
-            self._leave_mark(mark if recent else None, skipped)
-        return self._report
+            self._parts.writer.settle(self._outcome.rows if mark else None)
+            self._leave_mark(mark if recent else None)
+        return self._finish(known_skips=mark.skipped if mark else 0)
+
+    def _finish(self, known_skips: int) -> SyncReport:
+        """Warns last, so that a caller who turns warnings into errors still gets the work done."""
+        report, outcome = self._report, self._outcome
+        report.encoded, report.complete = outcome.documents, not self._stop.is_set()
+        report.truncated, report.truncated_count = outcome.truncated.ids, outcome.truncated.count
+        report.mostly_unknown, report.mostly_unknown_count = outcome.mostly_unknown.ids, outcome.mostly_unknown.count
+        outcome.warn_of_losses()
+        if report.skipped_count > known_skips:
+            id, cause = next(iter(report.skipped.items()))
+            warn(f"{report.skipped_count:,} documents were skipped and cannot be found, such as {id!r}: {cause}")
+        return report
 
     def _recent_changes(self, mark: SyncMark | None) -> Json | None:
         """A filter for what changed since the last pass, or None if this one must scan everything."""
@@ -107,22 +120,28 @@ class Sync:
             else None
         )
 
-    def _has_orphans(self) -> bool:
-        skipped = sum(mark.skipped for mark in all_marks(self._tokens))
-        return self._tokens.count(fields.IS_DOCUMENT) != self._documents.count() - skipped
+    def _may_have_orphans(self, whole_scan: bool) -> bool:
+        """A scan of the documents sees no deletions, but the counts show whether there were any."""
+        if not whole_scan:
+            return self._without_tokens() != sum(mark.skipped for mark in all_marks(self._tokens))
+        indexed = self._report.checked - self._report.skipped_count
+        return self._part_count > 1 or self._tokens.count(fields.IS_DOCUMENT) != indexed
 
-    def _update(self, pages: Iterable[list[Record]], total: Callable[[], int]) -> int:
+    def _without_tokens(self) -> int:
+        return self._documents.count() - self._tokens.count(fields.IS_DOCUMENT)
+
+    def _update(self, pages: Iterable[list[Record]], total: Callable[[], int]) -> None:
+        def skip(item: Pending, error: InputError) -> None:
+            self._skip({item.point: str(error)})
+            self._tokens.delete(has_id([item.point]))
+
         with progress_bar(self._parts.shows_progress, "Syncing", total) as advance:
             pending = takewhile(lambda _: not self._stop.is_set(), self._pending(pages, advance))
-            outcome = encode_and_write(self._parts, pending, advance)
-        report = self._report
-        report.encoded, report.truncated, report.mostly_unknown = (
-            outcome.documents,
-            outcome.truncated,
-            outcome.mostly_unknown,
-        )
-        warn_of_losses(outcome)
-        return outcome.rows
+            encode_and_write(self._parts, pending, self._outcome, advance, skip)
+
+    def _skip(self, causes: dict[PointId, str]) -> None:
+        self._report.skipped_count += len(causes)
+        self._report.skipped.update(islice(causes.items(), _NAMED - len(self._report.skipped)))
 
     def _pending(self, pages: Iterable[list[Record]], advance: Advance) -> Iterator[Pending]:
         report = self._report
@@ -135,8 +154,7 @@ class Sync:
             self._remove(differences.unwanted)
             self._refresh(differences.stale_copies)
             report.checked += len(mine)
-            report.skipped_count += len(differences.skipped)
-            report.skipped.update(list(differences.skipped.items())[: _NAMED_SKIPS - len(report.skipped)])
+            self._skip(differences.skipped)
             advance(len(mine) - len(differences.new) - len(differences.changed))
             yield from differences.changed
             yield from differences.new
@@ -163,14 +181,17 @@ class Sync:
 
     def _refresh(self, records: Sequence[Record]) -> None:
         if records:
-            manifest = self._parts.catalog.manifest
-            index_filter_fields(self._tokens, manifest.filter_fields, [record.payload for record in records])
-            self._tokens.update_payloads(records, remove=sorted({keys_of(path)[0] for path in self._comparison.copied}))
+            self._parts.writer.update_copies(records, remove=self._copied_keys)
             self._report.refreshed += len(records)
 
     def _copy_indexes(self) -> None:
         """Mirrors the application's payload indexes, and stops filtering on copies that are no longer kept."""
         present = self._tokens.payload_indexes()
+        # A field that was copied once keeps its index, and may have left values that would mislead if it came back.
+        self._copied_keys = sorted(
+            {keys_of(path)[0] for path in {*self._comparison.copied, *present} - fields.INDEXES.keys()}
+        )
+        self._parts.writer.indexed_elsewhere = self._comparison.indexes
         for path in self._comparison.copied:
             if (schema := self._comparison.indexes.get(path)) and present.get(path) != schema:
                 self._tokens.create_payload_index(path, schema)
@@ -180,7 +201,11 @@ class Sync:
         else:
             self._trust(set(self._comparison.copied))
 
-    def _leave_mark(self, continued: SyncMark | None, skipped: int) -> None:
+    def _leave_mark(self, continued: SyncMark | None) -> None:
+        skipped = self._report.skipped_count
+        if continued:  # which of this pass's skips are new is unknown, but the counts bound their number
+            others = sum(mark.skipped for mark in all_marks(self._tokens) or [continued]) - continued.skipped
+            skipped = max(0, min(continued.skipped + skipped, self._without_tokens() - others))
         newer_than = self._tracker and self._tracker.next_start(time.time() - self._started)
         mark = SyncMark(
             parts=self._part_count,
