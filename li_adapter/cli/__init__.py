@@ -6,13 +6,12 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module, util
 from typing import NoReturn, override
 
-from li_adapter.cli import output
+from li_adapter.cli import attach, demo, drop_tokens, evaluate, fit, index, mine, optimize, output, search, status, sync
 from li_adapter.errors import LateIndexError, LateIndexWarning
 
-_COMMANDS = "demo index search attach sync status optimize drop_tokens evaluate fit mine"
+_COMMANDS = (demo, index, search, attach, sync, status, optimize, drop_tokens, evaluate, fit, mine)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,12 +21,21 @@ class _Parser(argparse.ArgumentParser):
         sys.exit(output.USAGE)
 
 
+class _Version(argparse.Action):
+    @override
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version  # slow to import
+
+        output.result(f"li-adapter {version('li-adapter')}")
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="li-adapter", description="Late-interaction search for Qdrant.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMANDS.split():
-        if util.find_spec(f"{__name__}.{name}"):
-            import_module(f"{__name__}.{name}").add_parser(commands)
+    for command in _COMMANDS:
+        command.add_parser(commands)
     return parser
 
 
@@ -39,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv)
         with warnings.catch_warnings(action="default", category=LateIndexWarning):
             warnings.showwarning = lambda message, *_, **__: output.warning(str(message))
-            status: int | None = args.run(args)
+            exit_status: int | None = args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         output.note("Interrupted. Run the command again to finish it.")
@@ -47,7 +55,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it once more on exit
         return output.BROKEN_PIPE
+    except ModuleNotFoundError as error:  # an install may leave out torch and what depends on it
+        output.error(f"This needs {error.name}, which is not installed. Install li-adapter with all its dependencies.")
+        return output.FAILED
     except (LateIndexError, OSError) as error:
         output.error(str(error))
         return output.FAILED
-    return status or 0
+    return exit_status or 0

@@ -18,7 +18,6 @@ from li_adapter.sync.syncing import SyncOptions, check_sync_options
 
 GRACE_SECONDS = 5
 _FIRST_RETRY_SECONDS = 1.0
-_NAMED_SKIPS = 5
 
 
 def add_parser(commands: arguments.Commands) -> None:
@@ -62,14 +61,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def sync_once(index: LateIndex, options: SyncOptions) -> None:
-    report = index.sync(**options)
-    _warn_of_skips(report)
-    output.result(f"{_summary(report)}.")
+    output.result(f"{_summary(index.sync(**options))}.")
 
 
 def _watch(index: LateIndex, options: SyncOptions, interval: float, stop: threading.Event) -> None:
     """Logs the first pass, those that change something, and the one that ends an outage."""
-    failures, skipped, quiet = 0, 0, False
+    failures, quiet = 0, False
     while not stop.is_set():
         try:
             report = index.sync(**options | {"stop": stop})
@@ -78,9 +75,6 @@ def _watch(index: LateIndex, options: SyncOptions, interval: float, stop: thread
             output.warning(f"{_now()} {error} Trying again in {pause:g} s.")
             failures, quiet = failures + 1, False
         else:
-            if report.complete and report.skipped_count != skipped:
-                _warn_of_skips(report)
-                skipped = report.skipped_count
             if not quiet or report.encoded or report.refreshed or report.removed:
                 output.result(f"{_now()} {_summary(report)}.")
                 sys.stdout.flush()
@@ -117,13 +111,6 @@ def _summary(report: SyncReport) -> str:
     changes = {"encoded": report.encoded, "updated": report.refreshed, "removed": report.removed}
     counts = output.tally(changes | {"skipped": report.skipped_count})
     return f"Checked {output.counted(report.checked, 'document')}: {counts}"
-
-
-def _warn_of_skips(report: SyncReport) -> None:
-    for id, cause in list(report.skipped.items())[:_NAMED_SKIPS]:
-        output.warning(f"Skipped document {id}: {cause}")
-    if report.skipped_count > _NAMED_SKIPS:
-        output.warning(f"Skipped {report.skipped_count - _NAMED_SKIPS:,} more.")
 
 
 def _now() -> str:

@@ -1,6 +1,7 @@
 """Brings an index up to date with files, encoding only what has changed."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import batched
@@ -9,14 +10,12 @@ from pathlib import Path
 from li_adapter.errors import InputError
 from li_adapter.files.documents import Document, Skipped
 from li_adapter.files.reader import Reader, has_pages
-from li_adapter.ingest.adding import _pending, warn_of_losses
-from li_adapter.ingest.encoding import Pending, encode_and_write
-from li_adapter.ingest.filter_indexes import index_filter_fields
+from li_adapter.ingest.adding import _pending
+from li_adapter.ingest.encoding import Outcome, Pending, encode_and_write
 from li_adapter.parts import Parts
 from li_adapter.progress import Advance, ignore
 from li_adapter.stored import fields
 from li_adapter.stored.ids import point_id
-from li_adapter.stored.records import new_revision
 from li_adapter.stores.base import Json, PointId, Record
 from li_adapter.stores.filters import has_id
 
@@ -51,30 +50,29 @@ class FileUpdate:
 
     def run(self, read: Advance = ignore, indexed: Advance = ignore) -> FileReport:
         """The documents go in as one stream, so that a large run is compressed as well as a single `add`."""
-        outcome = encode_and_write(self._parts, self._to_encode(read, indexed), indexed)
+        outcome = Outcome(named=1)
+        encode_and_write(self._parts, self._to_encode(read, indexed), outcome, indexed, self._skip)
         self._report.encoded = outcome.documents
         self._sweep()
         self._parts.writer.settle()  # also finishes the work of an interrupted run
-        warn_of_losses(outcome)
+        outcome.warn_of_losses()
         return self._report
 
     def _to_encode(self, read: Advance, indexed: Advance) -> Iterator[Pending]:
         for file in self._files.values():
             documents = self._reader.read(file, self._earlier_reading)
             for batch in batched(documents, 1 if has_pages(file) else _COMPARED, strict=False):
-                changed = self._changed(list(self._as_pending(file, batch)))
+                changed = self._changed(list(self._as_pending(batch)))
                 read(len(batch))
                 indexed(len(batch) - len(changed))
                 yield from changed
 
-    def _as_pending(self, file: Path, documents: Sequence[Document]) -> Iterator[Pending]:
+    def _as_pending(self, documents: Sequence[Document]) -> Iterator[Pending]:
         for document in documents:
             try:
                 item = _pending(document.id, document.text, document.image, document.payload, document.image is None)
             except InputError as error:
-                if not has_pages(file):
-                    raise
-                self._report.skipped.append(Skipped(file, document.payload["page"], str(error)))
+                self._report.skipped.append(_skipped(document.payload, error))
                 continue
             if document.picture:
                 item.payload[PICTURE] = document.picture
@@ -94,14 +92,15 @@ class FileUpdate:
                 changed.append(item)
             elif _described(old) != _described(item.payload) or old.get(PICTURE) != item.payload.get(PICTURE):
                 dropped = dict.fromkeys([*fields.without_ours(old), PICTURE])  # None deletes a key
-                refreshed.append(Record(item.point, dropped | item.payload | {fields.REVISION: new_revision()}))
+                refreshed.append(Record(item.point, dropped | item.payload))
         if refreshed:
-            filter_fields = self._parts.catalog.manifest.filter_fields
-            index_filter_fields(self._tokens, filter_fields, [record.payload for record in refreshed])
-            self._tokens.update_payloads(refreshed)
+            self._parts.writer.update_copies(refreshed, remove=())
         self._report.refreshed += len(refreshed)
         self._report.unchanged += len(items) - len(changed) - len(refreshed)
         return changed
+
+    def _skip(self, item: Pending, error: InputError) -> None:
+        self._report.skipped.append(_skipped(item.payload, error))
 
     def _earlier_reading(self, id: str, picture: str) -> str | None:
         stored = self._tokens.fetch([point_id(id)], [PICTURE, fields.TEXT])
@@ -129,8 +128,14 @@ class FileUpdate:
                 self._report.removed += len(stale)
 
 
+def _skipped(payload: Json, error: InputError) -> Skipped:
+    unit = "line" if "line" in payload else "page"
+    message = f"{payload['file']}, {unit} {payload[unit]}: {error}"
+    return Skipped(Path(payload["file"]), payload[unit] if unit == "page" else None, message)
+
+
 def _is_file(name: object) -> bool:
-    return isinstance(name, str) and Path(name).is_file()
+    return isinstance(name, str) and os.path.isfile(name)  # noqa: PTH113 (false for names that no file can have)
 
 
 def _described(payload: Json) -> str:
