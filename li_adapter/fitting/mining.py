@@ -17,7 +17,7 @@ def mine(
     """
     wanted = as_count(negatives, "negatives", most=1000) + as_count(skip, "skip", 0, 10_000)
     for question in questions:
-        positives = dict.fromkeys(entry.text for entry in index.get(question.grades) if entry.text)
+        positives = dict.fromkeys(entry.text for entry in index.get(list(question.grades)) if entry.text)
         # Twice as many as are needed, because copies of a text are neither negatives nor worth repeating.
         hits = index.search(question.text, len(question.grades) + 2 * wanted)
         others = list(dict.fromkeys(hit.text for hit in hits if hit.text and hit.text not in positives))

@@ -12,7 +12,7 @@ from li_adapter.fitting.rounds import Example, Learner
 
 _QUERIES_A_STEP = 8
 _NEGATIVES_A_QUERY = 11
-_LEARNING_RATE = 0.01
+_LEARNING_RATE = 0.003
 
 
 class ProjectionLearner(Learner):

@@ -1,0 +1,1 @@
+from tests.index.support import app, database, encoded  # noqa: F401
