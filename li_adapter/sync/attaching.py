@@ -27,6 +27,7 @@ class Attachment:
     field: str | None
     model: ModelName | None
     options: Options
+    field_holds_images: bool | None = None  # None if the caller did not say
 
     def open(self, replacing: bool) -> Parts:
         """The index to sync: the present one if it is as asked, or else a new one."""
@@ -58,13 +59,14 @@ class Attachment:
                 encoder = new_encoder(current.model.name, options, expected=current.model)
             else:
                 encoder = new_encoder(self.model or current.model.name, options)
-            known = self.field in (None, current.source.field)
-            field = (
-                current.source.field if known else checked_field(documents, self.field, encoder.spec.kind == "pages")
-            )
+            known = current.source.field if self.field in (None, current.source.field) else None
         else:
-            encoder = new_encoder(self.model or DEFAULT_MODEL, options)
-            field = checked_field(documents, self.field, encoder.spec.kind == "pages")
+            encoder, known = new_encoder(self.model or DEFAULT_MODEL, options), None
+        reads_images = encoder.spec.kind == "pages"
+        if self.field is not None and self.field_holds_images not in (None, reads_images):
+            reads, other = ("image", "text") if reads_images else ("text", "page")
+            raise InputError(f"{encoder.spec.name} encodes {reads}s. Pass {reads}_field=, or use a {other} model.")
+        field = known or checked_field(documents, self.field, reads_images)
         return plan(encoder.spec, options, Source(self.collection, field)), encoder
 
     def _keeps_model(self, current: Manifest, options: Options) -> bool:
