@@ -69,7 +69,8 @@ def run(args: argparse.Namespace) -> None:
         args.runs.mkdir(parents=True, exist_ok=True)
     with arguments.open_index(args) as index:
         if model := options.pop("dense_model", None):
-            options["embed"] = embedder(model, args.device, args.threads)
+            with output.spinner("Loading the dense model"):
+                options["embed"] = embedder(model, args.device, args.threads)
         if judgements:
             comparison = evaluation.compare(index, queries, judgements, **options)
             runs = {name: result.run for name, result in comparison.results.items()}

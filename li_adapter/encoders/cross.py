@@ -61,7 +61,7 @@ class _CrossEncoder:
 
     def windows(self, query: str, text: str) -> Iterator[dict[str, list[int]]]:
         with self._tokenizing:
-            if len(self._tokenizer.backend_tokenizer.encode(query)) > self._length // 2:
+            if len(self._tokenizer(query, verbose=False)["input_ids"]) > self._length // 2:
                 raise InputError(f"The query is over the {self._length // 2} tokens that {self._name} allows. Cut it.")
             pairs = self._tokenizer(
                 [query],
@@ -86,11 +86,11 @@ class _CrossEncoder:
 
 def _read(files: ModelFiles) -> tuple[Any, Any]:
     """The tokenizer and the model. transformers would make up whatever is missing of either, so that is refused."""
-    if not files.get("config.json") or not any(map(files.get, _VOCABULARIES)):
+    if not (config := files.get("config.json")) or not any(map(files.get, _VOCABULARIES)):
         raise ModelError(f"{files.name} lacks config.json or tokenizer.json. Use a complete checkpoint.")
-    files.get("tokenizer_config.json")
-    files.get("special_tokens_map.json")
-    folder, weights = files.get("config.json").parent, Weights(files).paths[0].parent  # type: ignore[union-attr]
+    for optional in ("tokenizer_config.json", "special_tokens_map.json"):
+        files.get(optional)  # downloads it beside the config
+    folder, weights = config.parent, Weights(files).paths[0].parent
     with quiet_libraries():
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

@@ -30,12 +30,13 @@ _TOPIC_FIELD = re.compile(r"<(num|title)>\s*(?:Number:|Topic:)?([^<]*)", re.IGNO
 
 
 def read_queries(path: str | Path) -> Queries:
-    """Takes JSONL, a table with a header, TREC topics, or lines of `id<TAB>text`. Without ids, line numbers serve."""
+    """Takes JSONL, a table with a header, TREC topics, lines of `id<TAB>text`, or one query a line."""
     path = Path(path)
     queries: Queries = {}
     for line, record in _query_records(path):
         has_id = any(field_key(name) in _QUERY_ID for name in record)
-        id = _id(path, line, record, _QUERY_ID) if has_id else str(line)
+        # A bare line number could match a judgement's id by chance.
+        id = _id(path, line, record, _QUERY_ID) if has_id else f"line-{line}"
         text = _field(path, line, record, _TEXT)
         if not isinstance(text, str) or not 0 < len(text.strip()) <= limits.MAX_QUERY_CHARACTERS:
             most = limits.MAX_QUERY_CHARACTERS
@@ -108,7 +109,11 @@ def _columns(path: Path, separator: str | None, layouts: dict[int, tuple[str, ..
             names = names or layouts.get(len(cells))
             if names is None or len(cells) != len(names):
                 raise line_error(path, line, f"cannot read {text.strip()!r:.80}. {fix}")
-            yield line, dict(zip(names, cells, strict=True))
+            yield line, dict(zip(names, map(_unquoted, cells), strict=True))
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*+"', cell) else cell
 
 
 def _topics(path: Path) -> _Records:

@@ -1,10 +1,9 @@
 """Compares an index with BM25 and dense search, against relevance judgements."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from li_adapter.errors import InputError, LateIndexWarning
+from li_adapter.errors import InputError, warn
 from li_adapter.evaluation import systems
 from li_adapter.evaluation.inputs import Judgements, Queries
 from li_adapter.evaluation.measures import NDCG, Difference, Measures, paired_difference
@@ -108,8 +107,7 @@ def _judged(queries: Queries, judgements: Judgements) -> tuple[Queries, Judgemen
             f"and the judgements name {list(judgements)[:3]!r:.100}. Use the same ids in both."
         )
     if absent := [id for id in judgements if id not in queries]:
-        message = f"Judged queries that have no text are left out: {len(absent):,}, such as {absent[0]!r:.60}."
-        warnings.warn(message, LateIndexWarning, stacklevel=3)
+        warn(f"Judged queries that have no text are left out: {len(absent):,}, such as {absent[0]!r:.60}.")
     return {id: queries[id] for id in shared}, {id: judgements[id] for id in shared}
 
 
@@ -136,11 +134,10 @@ def _check_documents(judgements: Judgements, stored: set[str]) -> None:
             f"{min(stored)!r:.60}. Name the payload field that holds the judgements' ids with id_field (--id-field)."
         )
     if absent:
-        message = (
+        warn(
             f"The index lacks {len(absent):,} of the {len(relevant):,} relevant documents, "
             f"such as {min(absent)!r:.60}. They count as missed by every system."
         )
-        warnings.warn(message, LateIndexWarning, stacklevel=3)
 
 
 def _describe(difference: Difference | None) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from li_adapter.arrays import Floats
 from li_adapter.errors import needs_extra
 from li_adapter.evaluation.inputs import Judgements
 from li_adapter.evaluation.runs import Ranking
@@ -31,7 +31,7 @@ class Measures:
             label: (RelevanceEvaluator(judgements, {name}), name, depth) for label, (name, depth) in wanted.items()
         }
 
-    def by_query(self, rankings: Mapping[str, Ranking]) -> dict[str, Floats]:
+    def by_query(self, rankings: Mapping[str, Ranking]) -> dict[str, NDArray[np.float64]]:
         """Each measure's value for each judged query. One without hits scores 0, as with `trec_eval -c`."""
         values = {}
         for label, (evaluator, name, depth) in self._measures.items():
@@ -40,7 +40,7 @@ class Measures:
         return values
 
 
-def paired_difference(ours: Floats, theirs: Floats) -> Difference:
+def paired_difference(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> Difference:
     """The mean of the queries' differences, with Student's interval."""
     from scipy.special import stdtrit
 

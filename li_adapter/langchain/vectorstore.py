@@ -1,7 +1,6 @@
 """`LateVectorStore`."""
 
 import uuid
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, override
 
@@ -9,7 +8,7 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore
 
-from li_adapter.errors import InputError, LateIndexWarning
+from li_adapter.errors import InputError, warn
 from li_adapter.index import LateIndex
 from li_adapter.inputs import as_list
 from li_adapter.langchain.documents import as_document
@@ -38,7 +37,7 @@ class LateVectorStore(VectorStore):
         if location is None:
             raise InputError("A new vector store needs location=: a folder, a URL or a QdrantClient.")
         if embedding is not None:
-            warnings.warn("embedding is not used. Leave it out, or pass model=.", LateIndexWarning, stacklevel=2)
+            warn("embedding is not used. Leave it out, or pass model=.")
         store = cls(LateIndex.create(location, collection_name, **options))
         store.add_texts(texts, metadatas, ids=ids)
         return store

@@ -29,6 +29,7 @@ def written(folder, name, text):
     [
         ("q.jsonl", '{"_id": 1, "text": "green tea, hot"}\n\n{"qid": "02", "query": "the \\"café\\" & more"}'),
         ("q.tsv", '1\tgreen tea, hot\r\n\r\n02\tthe "café" & more\r\n'),
+        ("q.tsv", '"1"\t"green tea, hot"\n"02"\t"the ""café"" & more"\n'),
         ("q.txt", '1\tgreen tea, hot\n02\tthe "café" & more\n'),
         ("q.tsv", 'text\tid\ngreen tea, hot\t1\nthe "café" & more\t02\n'),
         ("q.csv", '\ufeffOur queries;\nQuery ID;Question\n1;green tea, hot\n02;"the ""café"" & more"\n'),
@@ -41,8 +42,8 @@ def test_queries(tmp_path, name, text):
 
 def test_queries_without_ids_are_numbered_by_line(tmp_path):
     assert read_queries(written(tmp_path, "q.txt", "green tea\n\n2024 taxes\n")) == {
-        "1": "green tea",
-        "3": "2024 taxes",
+        "line-1": "green tea",
+        "line-3": "2024 taxes",
     }
 
 
