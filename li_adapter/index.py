@@ -94,7 +94,8 @@ class LateIndex:
         check_sync_options(sync_options)
         field = _one_field(text_field, image_field)
         with _connected(location, options) as database:
-            index = cls(collection, attaching.Attachment(database, collection, field, model, options).open(replace))
+            attachment = attaching.Attachment(database, collection, field, model, options, image_field is not None)
+            index = cls(collection, attachment.open(replace))
             if sync or sync == {}:
                 index.sync(**sync_options)
             return index
@@ -113,7 +114,8 @@ class LateIndex:
         _check_options(options, Options)
         field = _one_field(text_field, image_field)
         with _connected(location, options) as database:
-            found = estimating.estimate(attaching.Attachment(database, collection, field, model, options))
+            attachment = attaching.Attachment(database, collection, field, model, options, image_field is not None)
+            found = estimating.estimate(attachment)
         database.close()
         return found
 

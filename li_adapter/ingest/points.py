@@ -61,7 +61,7 @@ def build_points(documents: Sequence[Document], codebook: Codebook | None, pack:
             codebook.generation,
             blob,
             not pack,
-            Sparse(*codebook.sparse_vector(held)) if document.multivector is None else None,
+            Sparse(*codebook.sparse_vector(document.rows, held)) if document.multivector is None else None,
         )
         for document, blob, held in zip(documents, blobs, own_labels, strict=True)
     ]

@@ -3,7 +3,7 @@
 import re
 import zlib
 from contextlib import closing
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pytest
@@ -33,6 +33,7 @@ def word_vector(word, model="words", dim=DIM):
     return np.random.default_rng(zlib.crc32(f"{model} {word}".encode())).normal(size=dim).astype(np.float32)
 
 
+@lru_cache(1024)
 def rows_of(text, model="words", dim=DIM):
     """One row a word, tinted by the word before it."""
     vectors = np.stack([word_vector(word, model, dim) for word in text.split() or [""]])

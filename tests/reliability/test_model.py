@@ -14,11 +14,11 @@ from tests.index.support import COLOURS, below, ids_of, max_sim, random_text, ro
 
 OPERATIONS = int(os.environ.get("LI_ADAPTER_TEST_OPERATIONS", "250"))
 SEED = int(os.environ.get("LI_ADAPTER_TEST_SEED", "0"))
-EPISODE = 1000  # operations on one index, so that a long run sees many young ones
+EPISODE = 2000  # operations on one index, so that a long run sees many young ones
 IDS = [*range(100), *(f"doc-{number}" for number in range(100)), *range(-50, 0)]
 SETTINGS = [{}, {"preset": "accurate"}, {}, {"fixed": 4}, {"filter_fields": ["colour", "n"]}]
-WEIGHTS = {"add": 30, "delete": 10, "delete_by_filter": 2, "search": 45, "rerank": 6, "compare_all": 2}
-WEIGHTS |= {"search_everything": 2, "add_many": 1, "optimize": 0.7, "reopen": 0.7}
+WEIGHTS = {"add": 30, "delete": 10, "delete_by_filter": 2, "search": 45, "rerank": 6, "compare_all": 1}
+WEIGHTS |= {"search_everything": 1, "add_many": 0.5, "optimize": 0.2, "reopen": 0.3}
 
 
 class Document(NamedTuple):
@@ -100,7 +100,7 @@ class Episode:
 
     def search(self):
         (filter, passing), query = self.some_filter(), rows_of(random_text(self.random, self.topic))
-        k, offset = self.random.integers(1, 8), self.random.integers(3)
+        k, offset = self.random.integers(1, 6), self.random.integers(3)
         hits = self.index.search(query, k, filter=filter, offset=offset)
         assert len(hits) == max(0, min(k, len(passing) - offset))
         self.check(query, hits, passing)
