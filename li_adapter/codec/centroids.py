@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from li_adapter import _native
-from li_adapter.arrays import Floats, Ints, unit_rows
+from li_adapter.arrays import Floats, Ints, row_dots, unit_rows
 from li_adapter.parallel import Workers
 
 PEAK = 63  # centroids have 7 bits an axis, and residuals absorb the rounding
@@ -16,6 +16,7 @@ FLAT_LIMIT = 4096  # up to this many centroids, scoring them all is as quick as 
 GROUP_SIZE = 64
 GROUPS_SEARCHED = 12
 ROWS_A_TASK = 16384
+_STAGES = (0.12, 0.3, 0.55, 0.8, 1.0)  # shares of the centroids
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +46,34 @@ class Centroids:
 
 
 def cluster(rows: Floats, count: int, rounds: int, rng: np.random.Generator, workers: Workers) -> Centroids:
-    """Finds up to `count` centroids: fewer if the rows have fewer distinct directions."""
-    centroids = _arrange(rows[rng.choice(len(rows), min(count, len(rows)), replace=False)], rng, workers)
-    for remaining in reversed(range(rounds)):
-        labels = centroids.assign_all(rows, workers)
-        sums, sizes = _sums(rows, labels, len(centroids))
+    """Finds up to `count` centroids: fewer if the rows have fewer distinct directions.
+
+    Centroids are added in stages, at rows that the present ones fit badly. That gives rare words, which decide most
+    searches, the centroids that a uniform start would spend on common ones.
+    """
+    count = min(count, len(rows))
+    centroids = _arrange(rows[rng.choice(len(rows), math.ceil(count * _STAGES[0]), replace=False)], rng, workers)
+    for stage, share in enumerate([*_STAGES[1:], *[0] * rounds]):
+        thinning = 3 if 0 < share < _STAGES[-2] and len(rows) > 9 * count else 1
+        sample = np.ascontiguousarray(rows[stage % thinning :: thinning])
+        labels = centroids.assign_all(sample, workers)
+        sums, sizes = _sums(sample, labels, len(centroids))
         means = sums[sizes > 0]
-        if remaining and (spare := min(count, len(rows)) - len(means)):
-            means = np.concatenate([means, rows[rng.choice(len(rows), spare, replace=False)]])
+        if (spare := math.ceil(count * share) - len(means)) > 0:
+            chances = _misfits(sample, labels, centroids) ** 3
+            means = np.concatenate([means, sample[rng.choice(len(sample), spare, False, chances / chances.sum())]])
         centroids = _arrange(means, rng, workers)
     return centroids
+
+
+def _misfits(rows: Floats, labels: Ints, centroids: Centroids) -> NDArray[np.float64]:
+    """The squared sine of each row's angle to its centroid."""
+    cosines = [
+        row_dots(unit_rows(rows[first : first + 4096]), centroids.vectors[labels[first : first + 4096]])
+        for first in range(0, len(rows), 4096)
+    ]
+    misfits: NDArray[np.float64] = (1 - np.square(np.concatenate(cosines), dtype=np.float64)).clip(min=1e-6)
+    return misfits
 
 
 def _arrange(directions: Floats, rng: np.random.Generator, workers: Workers) -> Centroids:
@@ -62,7 +81,7 @@ def _arrange(directions: Floats, rng: np.random.Generator, workers: Workers) -> 
     if len(values) <= FLAT_LIMIT:
         return Centroids(values, values[:1], np.array([len(values)], np.uint32))
     units = unit_rows(directions)
-    groups = cluster(units, len(values) // GROUP_SIZE, 4, rng, workers)
+    groups = cluster(units, len(values) // GROUP_SIZE, 2, rng, workers)
     labels = groups.assign_all(units, workers)
     sizes = np.bincount(labels, minlength=len(groups)).astype(np.uint32)
     return Centroids(values[np.argsort(labels, kind="stable")], groups.values[sizes > 0], sizes[sizes > 0])

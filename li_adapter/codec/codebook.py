@@ -20,7 +20,8 @@ MAX_GENERATION = 2**16 - 1
 
 # A query row that wins a maximum is close to the token, so error along the token costs more than error across it.
 _ALONG_TOKEN_PENALTY = 2.0
-_WEIGHT_STEPS = 32  # few distinct sparse weights compress well in Qdrant's storage
+_REPEAT_GAIN = 0.15
+_WEIGHT_BITS = np.uint32(0xFFF00000)  # three bits of fraction: few distinct weights compress in Qdrant's storage
 _GRAM_ROWS = 1024
 
 
@@ -33,6 +34,7 @@ class Codebook:
     frequencies: Floats  # the share of documents that hold each centroid
     overlap: float  # centroids with a greater cosine are partly the same word
     residual_share: float  # of held-out rows' energy, what the centroids leave
+    documents: float  # how many it was expected to serve
 
     @cached_property
     def native(self) -> _native.Codebook:
@@ -53,19 +55,23 @@ class Codebook:
         residual, total = energies(rows - self.mean, self.centroids.vectors[labels])
         return residual / max(self.residual_share * total, 1e-3 * total, 1e-30)
 
-    def sparse_vector(self, labels: Ints) -> tuple[list[int], list[float]]:
-        """A dot product sums where MaxSim takes a maximum, so a document's similar centroids share one weight."""
-        distinct = np.unique_values(labels)
-        distinct.sort()
+    def sparse_vector(self, rows: Floats, labels: Ints) -> tuple[list[int], list[float]]:
+        """Weighs a document's centroids so that a dot product, which sums, follows MaxSim, which takes a maximum.
+
+        A centroid counts for how far its best row reaches along it, for a little more if it has many rows, and for
+        less the more similar centroids the document holds.
+        """
+        distinct, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
         vectors = self.centroids.vectors[distinct]
-        crowding = np.concatenate(
-            [
-                (vectors[first : first + _GRAM_ROWS] @ vectors.T - self.overlap).clip(min=0).sum(axis=1)
-                for first in range(0, len(vectors), _GRAM_ROWS)
-            ]
-        )
-        weights = np.ceil(_WEIGHT_STEPS / np.maximum(crowding / (1 - self.overlap), 1) - 0.01).clip(min=1)
-        return (distinct + np.uint32(self.first_index)).tolist(), (weights / _WEIGHT_STEPS).tolist()
+        reach = np.full(len(distinct), 1e-20, np.float32)
+        np.maximum.at(reach, places, row_dots(rows - self.mean, vectors[places]))
+        crowding = np.empty_like(reach)
+        for first in range(0, len(vectors), _GRAM_ROWS):
+            excess = np.maximum(vectors[first : first + _GRAM_ROWS] @ vectors.T - self.overlap, 0)
+            crowding[first : first + _GRAM_ROWS] = row_dots(excess, excess)
+        weights = reach * counts**_REPEAT_GAIN / np.maximum(crowding / (1 - self.overlap) ** 2, 1)
+        coarse = (weights.astype(np.float32).view(np.uint32) & _WEIGHT_BITS).view(np.float32)
+        return (distinct + np.uint32(self.first_index)).tolist(), coarse.tolist()
 
     def pack(self, rows: Floats, labels: Ints, lengths: Sequence[int]) -> list[bytes]:
         """Compresses consecutive documents of these lengths."""
@@ -89,7 +95,7 @@ class Codebook:
                 "axes": self.quantizer.axes,
                 "widths": self.quantizer.widths,
                 "frequencies": self.frequencies,
-                "statistics": np.array([self.overlap, self.residual_share], np.float32),
+                "statistics": np.array([self.overlap, self.residual_share, self.documents], np.float32),
             }
         )
 
@@ -101,13 +107,20 @@ class Codebook:
                 array = arrays[name]
                 if array.dtype != dtype or array.ndim != dimensions or not (np.abs(array) <= 1e12).all():
                     raise ValueError(f"{name} is malformed")
-            overlap, residual_share = arrays["statistics"].tolist()
+            overlap, residual_share, documents = arrays["statistics"].tolist()
             centroids = Centroids(arrays["centroids"], arrays["centres"], arrays["group_sizes"])
             if not 0 <= overlap < 1 or not len(arrays["frequencies"]) == len(centroids) <= 1 << CENTROID_BITS:
                 raise ValueError("its statistics do not fit its centroids")
             quantizer = ResidualQuantizer(arrays["axes"], arrays["widths"])
             codebook = cls(
-                generation, arrays["mean"], centroids, quantizer, arrays["frequencies"], overlap, residual_share
+                generation,
+                arrays["mean"],
+                centroids,
+                quantizer,
+                arrays["frequencies"],
+                overlap,
+                residual_share,
+                documents,
             )
             _ = codebook.native  # checks the shapes against each other
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

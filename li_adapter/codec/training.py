@@ -11,13 +11,13 @@ from li_adapter.codec.codebook import Codebook, energies, residual_directions
 from li_adapter.codec.residuals import ResidualQuantizer
 from li_adapter.parallel import Workers
 
-PRESET_BITS = {"compact": 1.125, "balanced": 2.0, "accurate": 4.0}  # of code, an axis
+PRESET_BITS = {"compact": 1.125, "balanced": 1.875, "accurate": 4.0}  # of code, an axis
 
 _MAX_CENTROIDS = 32_768
 _MAX_SAMPLE_BYTES = 400_000_000
-_SAMPLE_ROWS_A_CENTROID = 100
+_SAMPLE_ROWS_A_CENTROID = 64
 _FEWEST_ROWS_A_CENTROID = 16
-_ROUNDS = 4
+_ROUNDS = 2
 _RESIDUAL_ROWS = 32_768
 
 
@@ -45,12 +45,13 @@ def train(
     quantizer = ResidualQuantizer.fit(residual_directions(centred, nearest), PRESET_BITS[preset])
     residual, total = energies(rows[fitted - 1 :], centroids.vectors[labels[fitted - 1 :]])
     frequencies = _frequencies(labels, lengths, len(centroids))
-    overlap = _overlap(centroids, labels[chosen[:1024]])
-    return Codebook(generation, mean, centroids, quantizer, frequencies, overlap, residual / max(total, 1e-30))
+    overlap = _overlap(centroids, labels[chosen[:256]])
+    residual_share, served = residual / max(total, 1e-30), index_rows * len(lengths) / len(rows)
+    return Codebook(generation, mean, centroids, quantizer, frequencies, overlap, residual_share, served)
 
 
 def _centroid_count(index_rows: int) -> int:
-    return min(_MAX_CENTROIDS, math.ceil(8 * math.sqrt(index_rows)))
+    return min(_MAX_CENTROIDS, math.ceil(16 * math.sqrt(index_rows)))
 
 
 def _gather(documents: Iterable[Floats], limit: int, dim: int) -> tuple[Floats, list[int]]:
@@ -74,7 +75,8 @@ def _frequencies(labels: Ints, lengths: list[int], count: int) -> Floats:
 
 
 def _overlap(centroids: Centroids, labels: Ints) -> float:
-    """The usual cosine between a token's centroid and a close neighbour."""
+    """A cosine somewhat below the usual one between a token's centroid and a close neighbour."""
     neighbour = min(8, len(centroids) - 1)
     cosines = centroids.vectors[labels] @ centroids.vectors.T
-    return float(np.median(-np.partition(-cosines, neighbour, axis=1)[:, neighbour]).clip(0.3, 0.95))
+    usual = np.median(-np.partition(-cosines, neighbour, axis=1)[:, neighbour])
+    return float((usual - (1 - usual) / 2).clip(0.2, 0.9))

@@ -129,11 +129,13 @@ class ModelFiles:
             raise ModelError(f"{path} is not valid JSON: {first_line(error)}. Restore the file.") from error
 
     def _fetch(self, relative: str, commit: str) -> Path | None:
-        from huggingface_hub import errors, try_to_load_from_cache
+        from huggingface_hub import constants
+
+        # The hub's own look-up imports its HTTP client, which would be a third of a cold search.
+        snapshot = Path(constants.HF_HUB_CACHE, f"models--{self.name.replace('/', '--')}", "snapshots", commit)
 
         def in_cache(file: str) -> Path | None:
-            found = try_to_load_from_cache(self.name, file, revision=commit)
-            return Path(found) if isinstance(found, str) else None
+            return snapshot / file if (snapshot / file).is_file() else None
 
         if path := in_cache(relative):
             return path
@@ -141,6 +143,8 @@ class ModelFiles:
         absent = cache_folder() / "absent" / hashlib.sha256(f"{self.name}/{commit}/{relative}".encode()).hexdigest()
         if absent.exists():
             return None
+        from huggingface_hub import errors
+
         try:
             return _download(self.name, relative, commit)
         except errors.EntryNotFoundError as error:

@@ -47,7 +47,7 @@ class Runtimes:
 
     @cached_property
     def _found_gpu(self) -> bool:
-        if self._device is not None or not _may_have_gpu():
+        if self._device is not None or not _may_have_gpu() or not find_spec("torch"):
             return False
         from li_adapter.encoders.torch_runtime import default_device
 

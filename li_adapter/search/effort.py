@@ -1,36 +1,67 @@
-"""Decides how many of a first stage's candidates are worth reranking."""
+"""How hard a search looks: the centroids that it probes, and the candidates that it reranks.
 
+The constants were tuned on the training queries of SciFact and NFCorpus, to stay about 0.01 of R@10 below an
+exhaustive search.
+"""
+
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
-import numpy as np
+from li_adapter import _native
+from li_adapter.codec.codebook import Codebook
+from li_adapter.stores.base import Sparse
 
-TOLERATED_MISSES = 0.01
-FIRST = 1.6
-PROBES = 32
-GROUPS = 16
-FLAT = 16384
-BUDGET = 1e9
+DEEPENING = 8  # how much longer a first stage's ranking is when it is asked for again
 
-
-def first_batch(hits: int) -> int:
-    return round(FIRST * hits) + 8
-
-
-def depth(hits: int) -> int:
-    """How many ids to ask the first stage for."""
-    return 8 * hits + 48
+_PROBES = 48  # centroids a query row
+_FLAT_CENTROIDS = 24_000  # past this, only the groups nearest to the query are scored
+_GROUPS = 48
+_POSTINGS_A_DOCUMENT = 5.0  # Qdrant's time follows the postings that it reads
+_POSTINGS_BY_ROOT = 500  # times the root of the number of documents
+_MARGIN = 4.4
+_SMALLEST_STEP = 6
+_FEWEST_HITS = 7
 
 
-def further_candidates(first_stage: Sequence[float], max_sims: Sequence[float], threshold: float, hits: int) -> int:
-    """How many more candidates to rerank, given the MaxSim of the first few and the score that a hit must beat."""
-    scored = len(max_sims)
-    x, y = np.array(first_stage), np.array(max_sims)
-    x -= x[:scored].mean()
-    centred = y - (mean := y.mean())
-    spread = x[:scored] @ x[:scored]
-    slope = max(x[:scored] @ centred / spread, 0.0) if spread > 0 else 0.0
-    residuals = centred - slope * x[:scored]
-    deviation = np.sqrt(residuals @ residuals / max(scored - 2, 1)) + 1e-12
-    chances = 1 / (1 + np.exp(((threshold - mean - slope * x[scored:]) / deviation * 1.8).clip(max=50)))
-    misses = chances[::-1].cumsum()
-    return int(np.count_nonzero(misses > TOLERATED_MISSES * hits))
+def sparse_query(scorer: _native.Query, codebook: Codebook, candidates: int | None) -> Sparse:
+    """A caller who asks for many candidates gets more probes too."""
+    boost = min(max(math.sqrt((candidates or 0) / 128), 1), 4)
+    centroids = len(codebook.centroids)
+    groups = round(_GROUPS * boost) if centroids > _FLAT_CENTROIDS else centroids
+    budget = boost * min(_POSTINGS_A_DOCUMENT, _POSTINGS_BY_ROOT / math.sqrt(max(codebook.documents, 1)))
+    probes = min(round(_PROBES * boost), max(centroids // 4, 1))
+    return Sparse(*scorer.probe(probes, groups, codebook.frequencies, budget, codebook.first_index))
+
+
+@dataclass(frozen=True)
+class Plan:
+    watched_hits: int  # whose ranks decide the effort; one or two would say too little
+    first_batch: int
+    depth: int  # of the ranking to ask a first stage for
+    most_candidates: int
+    remote: bool
+
+    def further_candidates(self, hit_ranks: Sequence[int], reranked: int) -> int:
+        """How many more to rerank from a ranking, given the rising ranks at which it held the best so far.
+
+        Hits that come from deep in the ranking show that its order is poor for this query, so the rerank goes on to
+        a multiple of the deepest hits' rank.
+        """
+        deepest = hit_ranks[-math.ceil(0.3 * len(hit_ranks)) :]
+        more = round(_MARGIN * (sum(deepest) / len(deepest) + 1)) - reranked if deepest else 0
+        if more < _SMALLEST_STEP:
+            return 0
+        return more + reranked // 2 if self.remote else min(more, max(reranked, self.first_batch))
+
+
+@lru_cache(maxsize=256)
+def plan(hits: int, remote: bool, multivector: bool) -> Plan:
+    hits = max(hits, _FEWEST_HITS)
+    most = 3 * hits + 1000
+    if multivector:  # a scan: its order is poor, and its depth is free
+        return Plan(hits, 3 * hits + 170, most, most, remote)
+    # Over a network, another round trip costs as much as many candidates.
+    first_batch = 3 * hits + 10 + (min(4 * hits, 100) if remote else 0)
+    return Plan(hits, first_batch, min(14 * hits + 40, most), most, remote)

@@ -1,11 +1,13 @@
 """One search, from a query matrix to hits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import batched
+from bisect import bisect_right
+from collections.abc import Container, Sequence
+from itertools import batched, chain, compress, takewhile
+from operator import neg
 
 from li_adapter.arrays import Floats
 from li_adapter.errors import InputError
+from li_adapter.reduction import within_qdrant_limit
 from li_adapter.results import Hit, Hits
 from li_adapter.search import effort
 from li_adapter.search.documents import Judge
@@ -26,14 +28,21 @@ class StaleViewError(Exception):
     """The index has a generation or a manifest that the search did not know of. It must start again."""
 
 
-@dataclass(slots=True)
 class _Queue:
     """A first stage's ranking, and how much of it has been reranked."""
 
-    ids: list[PointId]
-    scores: list[float]
-    complete: bool  # whether the first stage has no more
-    taken: int = 0
+    def __init__(self, ranking: Ranking, depth: int, passing: set[PointId] | None, scored: Container[PointId]) -> None:
+        self.complete = len(ranking.ids) < depth  # whether the first stage has no more
+        self.ids, self._scores = ranking
+        if passing is not None:
+            self._scores = list(compress(self._scores, map(passing.__contains__, self.ids)))
+            self.ids = _among(self.ids, passing)
+        self.taken = len(list(takewhile(scored.__contains__, self.ids)))
+
+    def ranks_of(self, ids: set[PointId]) -> list[int]:
+        """Within a tie the order says nothing, so an id counts as the last of its equals."""
+        scores = compress(self._scores, map(ids.__contains__, self.ids))
+        return [bisect_right(self._scores, -score, key=neg) - 1 for score in scores]
 
 
 class Search:
@@ -41,6 +50,7 @@ class Search:
         self._catalog = catalog
         self._view = catalog.view
         self._tokens = catalog.collection
+        self._scans_multivectors = self._view.manifest.first_stage == "multivector"
         self._judge = judge
         self._clock = clock
         self._pool = Pool(catalog, query)
@@ -60,7 +70,8 @@ class Search:
     def run(self, count: int, candidates: int | None, named: Sequence[PointId] = ()) -> Hits:
         """Finds the best `count`. `candidates` fixes the effort, and `named` are reranked whatever we find."""
         quota = candidates and max(candidates, count)
-        depth = quota or effort.depth(count)
+        plan = self._effort(count)
+        depth = quota or plan.depth
         if named:
             self._add_named(named)
         while True:
@@ -70,12 +81,15 @@ class Search:
             if satisfied or self._judge.has_given_up():
                 break
             if not all(queue.complete for queue in queues) and depth < _DEEPEST:
-                depth *= 4
+                depth *= effort.DEEPENING
             elif not self._sweep(count, quota) and self._judge.widen():
-                depth = quota or effort.depth(count)
+                depth = quota or plan.depth
             else:
                 break
         return self._hits(count)
+
+    def _effort(self, count: int) -> effort.Plan:
+        return effort.plan(count, self._tokens.remote, self._scans_multivectors)
 
     def _first_stage(self, depth: int, quota: int | None) -> list[_Queue]:
         generations = [generation for generation in self._view.live if generation]
@@ -84,68 +98,61 @@ class Search:
         queries: list[Sparse | Floats]
         if self._view.dim is None:
             queries = []
-        elif self._view.manifest.first_stage == "multivector":
-            queries = [self._pool.query]
+        elif self._scans_multivectors:
+            queries = [within_qdrant_limit(self._pool.query)]
         else:
             if 0 in self._view.live:
+                self._view_checked = False  # a first codebook would empty this generation
                 pages = self._tokens.pages(all_of(fields.in_generation(0), filter), False, _FETCHED)
                 unranked = [record.id for page in pages for record in page]
             queries = [self._probe(generation, quota) for generation in generations]
         self._clock.lap("probe")
         rankings = self._tokens.search(queries, depth, filter) if queries else []
-        passing = self._judge.sieve([*unranked, *(id for ranking in rankings for id in ranking.ids)])
+        passing = self._judge.sieve(list(chain(unranked, *(ranking.ids for ranking in rankings))))
         self._clock.lap("candidates")
         if unranked:
-            self._add(unranked if passing is None else [id for id in unranked if id in passing], filter)
-        return [_Queue(*_among(ranking, passing), complete=len(ranking.ids) < depth) for ranking in rankings]
+            self._add(_among(unranked, passing), filter)
+        return [_Queue(ranking, depth, passing, self._pool.records) for ranking in rankings]
 
     def _probe(self, generation: int, quota: int | None) -> Sparse:
-        codebook = self._catalog.codebook(generation)
-        groups = effort.GROUPS if len(codebook.centroids) > effort.FLAT else len(codebook.centroids)
-        scorer = self._pool.scorer(generation)
-        return Sparse(*scorer.probe(effort.PROBES, groups, codebook.frequencies, effort.BUDGET, codebook.first_index))
+        return effort.sparse_query(self._pool.scorer(generation), self._catalog.codebook(generation), quota)
 
     def _rerank(self, queues: list[_Queue], count: int, quota: int | None) -> bool:
         """Scores candidates until more are unlikely to matter. Returns false if the queues ran out first."""
         while True:
-            threshold = self._pool.threshold(count)
-            wanted = [self._wanted(queue, threshold, count, quota) for queue in queues]
+            wanted = self._wanted(queues, count, quota)
             batch: list[PointId] = []
             for queue, number in zip(queues, wanted, strict=True):
                 batch += queue.ids[queue.taken : queue.taken + number]
                 queue.taken = min(queue.taken + number, len(queue.ids))
             if not batch:
-                break
+                return len(self._pool.scores) >= (quota or count) and not any(wanted)
             self._add(batch, self._judge.token_filter)
-        if len(self._pool.scores) < (quota or count):
-            return False
-        short = [queue for queue, number in zip(queues, wanted, strict=True) if number]
-        return bool(quota) or not short or len(self._pool.records) >= effort.depth(count)
 
-    def _wanted(self, queue: _Queue, threshold: float, count: int, quota: int | None) -> int:
+    def _wanted(self, queues: list[_Queue], count: int, quota: int | None) -> list[int]:
+        """How many more candidates each queue should give."""
+        scores, plan = self._pool.scores, self._effort(count)
         if quota:
-            return max(quota - queue.taken, quota - len(self._pool.scores), 0)
-        known = self._pool.scores
-        reranked = [rank for rank in range(queue.taken) if queue.ids[rank] in known]
-        if len(known) < count or len(reranked) < 3:
-            return effort.first_batch(count) if len(known) < count or queue.taken < len(queue.ids) else 0
-        if queue.taken == len(queue.ids):
-            # The ranking is used up. Look further if its tail still gave hits, or if it held little to choose from.
-            last_hit = max((rank for rank in reranked if known[queue.ids[rank]] >= threshold), default=-1)
-            return int(2 * last_hit >= queue.taken)
-        first_stage = [queue.scores[rank] for rank in reranked] + queue.scores[queue.taken :]
-        return effort.further_candidates(first_stage, [known[queue.ids[rank]] for rank in reranked], threshold, count)
+            return [max(min(quota, len(queue.ids)) - queue.taken, quota - len(scores), 0) for queue in queues]
+        first = plan.first_batch // max(len(queues), 1)
+        if len(scores) < count:
+            return [max(first, queue.taken, 1) for queue in queues]
+        if any(queue.taken < min(first, len(queue.ids)) for queue in queues):
+            return [max(first - queue.taken, 0) for queue in queues]
+        room = max(plan.most_candidates - len(self._pool.records), 0)
+        best = self._pool.best(plan.watched_hits)
+        return [min(room, plan.further_candidates(queue.ranks_of(best), queue.taken)) for queue in queues]
 
     def _sweep(self, count: int, quota: int | None) -> bool:
         """Scores documents that share no centroid with the query. Returns whether there are now enough hits."""
-        enough = quota or effort.depth(count)
+        enough = quota or self._effort(count).depth
         filter = all_of(fields.IS_DOCUMENT, self._judge.token_filter)
-        all_scored = self._view.latest == 0 and self._view.manifest.first_stage == "sparse"
+        all_scored = self._view.latest == 0 and not self._scans_multivectors
         for page in () if all_scored else self._tokens.pages(filter, False, _SCROLLED):
             ids = [record.id for record in page if record.id not in self._pool.records]
             passing = self._judge.sieve(ids)
             self._clock.lap("candidates")
-            self._add(ids if passing is None else [id for id in ids if id in passing], self._judge.token_filter)
+            self._add(_among(ids, passing), self._judge.token_filter)
             if len(self._pool.scores) >= enough:
                 self._confirm_all(count)
                 if len(self._pool.scores) >= count or self._judge.has_given_up():
@@ -209,8 +216,5 @@ class Search:
         return hits
 
 
-def _among(ranking: Ranking, passing: set[PointId] | None) -> tuple[list[PointId], list[float]]:
-    if passing is None:
-        return ranking
-    kept = [rank for rank, id in enumerate(ranking.ids) if id in passing]
-    return [ranking.ids[rank] for rank in kept], [ranking.scores[rank] for rank in kept]
+def _among(ids: list[PointId], passing: set[PointId] | None) -> list[PointId]:
+    return ids if passing is None else [id for id in ids if id in passing]

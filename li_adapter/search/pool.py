@@ -46,8 +46,8 @@ class Pool:
         self._blobs.pop(id, None)
         self.scores[id] = score
 
-    def ranked(self) -> list[PointId]:
-        return sorted(self.scores, key=self.scores.__getitem__, reverse=True)
+    def best(self, count: int) -> set[PointId]:
+        return set(sorted(self.scores, key=self.scores.__getitem__)[-count:])
 
     def threshold(self, count: int) -> float:
         """The score to beat for a place among the best `count`."""
