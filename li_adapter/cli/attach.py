@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
             estimate = LateIndex.estimate(*source, image_field=args.image_field, model=args.model, **options)
         _show(estimate)
         return
-    with output.spinner("Attaching"):
+    with output.spinner("Attaching. A model is downloaded on first use"):
         index = LateIndex.attach(
             *source, image_field=args.image_field, model=args.model, replace=args.replace, sync=False, **options
         )

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from li_adapter.cli import arguments, output
 from li_adapter.errors import InputError
-from li_adapter.index import _connected
+from li_adapter.opening import connected
 from li_adapter.stored import locating
 from li_adapter.sync import attaching
 
@@ -18,7 +18,7 @@ def add_parser(commands: arguments.Commands) -> None:
 
 def run(args: argparse.Namespace) -> None:
     # An index cannot be opened once the application's collection is gone, yet its tokens may remain.
-    with _connected(args.location, arguments.runtime_options(args)) as database, closing(database):
+    with connected(args.location, arguments.runtime_options(args)) as database, closing(database):
         names = [catalog.collection.name for catalog in locating.attached_catalogs(database, args.collection)]
         if not names:
             raise InputError(f"No tokens are attached to {args.collection!r}. Name the application's own collection.")

@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     with output.spinner("Checking the files"):
         files = find_files(paths)
         total = count_documents(reader, files)
-    with output.spinner("Opening the index"):
+    with output.spinner("Opening the index. A model is downloaded on first use"):
         index = _open_or_create(args)
     with index:
         report = index_files(index, reader, files, [path.resolve() for path in paths if path.is_dir()], total)
@@ -143,6 +143,8 @@ def _warn(report: FileReport) -> None:
     if unnamed := report.skipped[_NAMED_SKIPS:]:
         for file in dict.fromkeys(skipped.file for skipped in unnamed):
             output.warning(f"Skipped: some or all of {file}.")
+    if files := report.empty:
+        output.warning(f"{output.counted(len(files), 'file')} held no documents, such as {files[0]}.")
     if ids := report.taken_over:
         output.warning(
             f"{output.counted(len(ids), 'document')} from other files had the same ids, such as {ids[0]!r}, and "

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,8 @@ USAGE = 2
 SKIPPED = 3
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+
+_PATIENCE_SECONDS = 1
 
 # The library's messages name Python's options. Words in quotes or paths are the user's own.
 _SPELLINGS = {
@@ -74,14 +77,23 @@ def tally(counts: Mapping[str, int]) -> str:
 
 @contextmanager
 def spinner(label: str) -> Iterator[None]:
-    """Shows a terminal that work of unknown length is going on."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
+    """Shows a terminal that work of unknown length is going on. Quick work shows nothing, and imports nothing."""
+    done = threading.Event()
 
-    with Console(stderr=True).status(label, spinner="line"):
+    def spin() -> None:
+        if sys.stderr.isatty() and not done.wait(_PATIENCE_SECONDS):
+            from rich.console import Console
+
+            with Console(stderr=True).status(label, spinner="line"):
+                done.wait()
+
+    thread = threading.Thread(target=spin, daemon=True)
+    thread.start()
+    try:
         yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def _with_flags(message: str) -> str:

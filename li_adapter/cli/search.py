@@ -49,10 +49,11 @@ def run(args: argparse.Namespace) -> None:
     start = perf_counter()
     with arguments.open_index(args) as index:
         opened = perf_counter()
-        if args.timings:
-            index.encode_queries(["warm"])  # so that loading the model is not counted as encoding
-        starting = {"open": opened - start, "load model": perf_counter() - opened}
-        hits = index.search(args.query, args.k, **arguments.given(args, SearchOptions))
+        with output.spinner("Searching. A model is downloaded on first use"):
+            if args.timings:
+                index.encode_queries(["warm"])  # so that loading the model is not counted as encoding
+            starting = {"open": opened - start, "load model": perf_counter() - opened}
+            hits = index.search(args.query, args.k, **arguments.given(args, SearchOptions))
         for rank, hit in enumerate(hits, args.offset + 1):
             explanation = _explanation(index, args, hit, saving=False) if args.explain else None
             if args.json:

@@ -32,6 +32,7 @@ class FileReport:
     refreshed: int = 0  # whose text is the same, but not their line or other fields
     removed: int = 0
     taken_over: list[int | str] = field(default_factory=list)  # ids that belonged to a file outside this run
+    empty: list[Path] = field(default_factory=list)  # files without a document, as a failed export leaves
     skipped: list[Skipped] = field(default_factory=list)
 
 
@@ -61,11 +62,14 @@ class FileUpdate:
     def _to_encode(self, read: Advance, indexed: Advance) -> Iterator[Pending]:
         for file in self._files.values():
             documents = self._reader.read(file, self._earlier_reading)
+            met = len(self._present) + len(self._report.skipped)
             for batch in batched(documents, 1 if has_pages(file) else _COMPARED, strict=False):
                 changed = self._changed(list(self._as_pending(batch)))
                 read(len(batch))
                 indexed(len(batch) - len(changed))
                 yield from changed
+            if met == len(self._present) + len(self._report.skipped):
+                self._report.empty.append(file)
 
     def _as_pending(self, documents: Sequence[Document]) -> Iterator[Pending]:
         for document in documents:

@@ -67,7 +67,9 @@ def test_running_again_follows_the_folder(index, write):
 
 def test_a_named_file_loses_only_its_own_documents(index, write):
     index(write("a.txt", "oak"), write("b.txt", "elm"))
-    assert "1 removed" in index(write("a.txt", "")).out
+    outcome = index(write("a.txt", ""))
+    assert "1 removed" in outcome.out
+    assert "1 file held no documents" in outcome.err
     assert texts() == ["elm"]
 
 
