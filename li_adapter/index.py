@@ -1,7 +1,6 @@
 """`LateIndex`, the public face of the package."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from li_adapter import _native, limits
@@ -10,15 +9,15 @@ from li_adapter.encoders.base import DEFAULT_MODEL
 from li_adapter.errors import CollectionExistsError, InputError, MissingCollectionError, StoreError
 from li_adapter.ingest import adding, optimizing
 from li_adapter.inputs import as_count, as_list
+from li_adapter.opening import attachment_to, check_options, connected
 from li_adapter.parts import Parts
 from li_adapter.results import AddReport, Entry, Estimate, Hits, Status, SyncReport
 from li_adapter.search import lookup
 from li_adapter.search.requests import Request, SearchOptions, checked_filter, encode_queries, point_id_of, with_search
 from li_adapter.search.timing import Stopwatch
-from li_adapter.settings import ModelName, Options, RuntimeOptions, check_names, new_encoder, plan
+from li_adapter.settings import ModelName, Options, RuntimeOptions, new_encoder, plan
 from li_adapter.source import SourceDocuments
 from li_adapter.stored import fields, locating
-from li_adapter.stores import Database, connect
 from li_adapter.stores.filters import all_of, has_id, leaves
 from li_adapter.sync import attaching, estimating
 from li_adapter.sync.backlog import BacklogWatch, backlog
@@ -53,7 +52,7 @@ class LateIndex:
         **options: Unpack[Options],
     ) -> Self:
         """Makes a new collection. With `model=None` you bring the vectors, and the first ones set `dim`."""
-        _check_options(options, Options)
+        check_options(options, Options)
         encoder = None if model is None else new_encoder(model, options)
         wanted = plan(encoder.spec if encoder else None, options)
         if dim is not None:
@@ -62,7 +61,7 @@ class LateIndex:
             raise InputError(f"{model} makes vectors of width {encoder.spec.dim}, not {dim}. Leave dim out.")
         # Qdrant must know a multivector's width from the start.
         dim = encoder.spec.dim if encoder else dim or (_USUAL_DIM if wanted.manifest.first_stage != "sparse" else None)
-        with _connected(location, options) as database:
+        with connected(location, options) as database:
             catalog = locating.make(database, collection, wanted.manifest, dim, wanted.indexes, wanted.selector)
             if catalog is None:
                 raise CollectionExistsError(
@@ -89,12 +88,9 @@ class LateIndex:
         `model` and the settings default to the present index's, or else as in `create`. Others are an error, unless
         `replace` builds a new index beside the present one and swaps it in. `sync` may hold the first sync's options.
         """
-        _check_options(options, Options)
         sync_options: SyncOptions = sync if isinstance(sync, dict) else {}
         check_sync_options(sync_options)
-        field = _one_field(text_field, image_field)
-        with _connected(location, options) as database:
-            attachment = attaching.Attachment(database, collection, field, model, options, image_field is not None)
+        with attachment_to(location, collection, text_field, image_field, model, options) as attachment:
             index = cls(collection, attachment.open(replace))
             if sync or sync == {}:
                 index.sync(**sync_options)
@@ -111,12 +107,9 @@ class LateIndex:
         **options: Unpack[Options],
     ) -> Estimate:
         """Estimates from a sample the hours, disk and memory that `attach` would take. Writes nothing."""
-        _check_options(options, Options)
-        field = _one_field(text_field, image_field)
-        with _connected(location, options) as database:
-            attachment = attaching.Attachment(database, collection, field, model, options, image_field is not None)
+        with attachment_to(location, collection, text_field, image_field, model, options) as attachment:
             found = estimating.estimate(attachment)
-        database.close()
+        attachment.database.close()
         return found
 
     @classmethod
@@ -124,8 +117,8 @@ class LateIndex:
         cls, location: Any, collection: str, *, model: ModelName | None = None, **options: Unpack[RuntimeOptions]
     ) -> Self:
         """Opens a created or attached index. `model` is only for a model folder that has moved."""
-        _check_options(options, RuntimeOptions)
-        with _connected(location, options) as database:
+        check_options(options, RuntimeOptions)
+        with connected(location, options) as database:
             parts = Parts(database, locating.find(database, collection), options, model)
             if model is not None:
                 _ = parts.encoder  # checks it against the manifest
@@ -318,31 +311,3 @@ class LateIndex:
         if parts.source is None:
             raise InputError(f"{action} is for attached indexes, and {self.name!r} was created. Use add and delete.")
         return parts.source
-
-
-def _check_options(options: Mapping[str, Any], allowed: Any) -> None:
-    """Runs before anything is made, so that a bad option leaves nothing behind."""
-    check_names(options, allowed)
-    if options.get("threads") is not None:
-        as_count(options["threads"], "threads", most=limits.MAX_THREADS)
-
-
-def _one_field(text_field: str | None, image_field: str | None) -> str | None:
-    if text_field is not None and image_field is not None:
-        raise InputError("Pass text_field or image_field, not both.")
-    return image_field if text_field is None else text_field
-
-
-@contextmanager
-def _connected(location: Any, options: RuntimeOptions) -> Iterator[Database]:
-    """Connects, and lets go again if the block fails."""
-    given: dict[str, Any] = dict(options)
-    names = ("api_key", "timeout", "prefer_grpc", "shard_key", "grpc_port")
-    database = connect(
-        location, **{name: given[name] for name in names if name in given}, **given.get("client_options", {})
-    )
-    try:
-        yield database
-    except BaseException:
-        database.close()
-        raise

@@ -185,7 +185,8 @@ class Request:
 
         if text is None or any(hit.text is None for hit in hits):
             raise InputError("A cross-encoder reads text. Search with a text query, in an index that stores texts.")
-        scores = cross_scores(name, self.parts.options.get("device"), text, [hit.text or "" for hit in hits])
+        device, threads = self.parts.options.get("device"), self.parts.options.get("threads")
+        scores = cross_scores(name, device, text, [hit.text or "" for hit in hits], threads)
         for hit, score in zip(hits, scores, strict=True):
             hit.cross_score = score
         hits.sort(key=lambda hit: -(hit.cross_score or 0))

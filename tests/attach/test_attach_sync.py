@@ -299,7 +299,14 @@ def test_an_estimate_writes_nothing_and_is_near(app, writes):
 def test_bad_options_attach_nothing(app):
     app.fill(TEXTS[:3])
     syncs = [{"part": (3, 2)}, {"part": "1/2"}, {"max_rate": 0}, {"changed_field": "a b"}, {"rate": 1}]
-    others = [{"text_field": 5}, {"text_field": ""}, {"image_field": "page"}, {"threads": 0}, {"preset": "best"}]
+    others = [
+        {"text_field": 5},
+        {"text_field": ""},
+        {"image_field": "page"},
+        {"text_field": None, "image_field": "text"},
+        {"threads": 0},
+        {"preset": "best"},
+    ]
     for options in [*({"sync": sync} for sync in syncs), *others]:
         with pytest.raises(InputError):
             app.attach(**options)

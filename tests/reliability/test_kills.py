@@ -29,7 +29,8 @@ def changes_of(seed, step):
     if step % 4 == 3:
         return {}
     ids = random.choice(200, random.integers(10, 70 if step else 20), replace=False).tolist()
-    return {id: random_text(random) if place >= 3 else None for place, id in enumerate(ids)}
+    topic = f"t{step // 4}-"  # a change of topic stages documents, so generations keep starting
+    return {id: random_text(random, topic) if place >= 3 else None for place, id in enumerate(ids)}
 
 
 def changed(texts, changes):
@@ -86,7 +87,7 @@ def interrupt(opener, seed, step, target, delay, node):
     pipe.close()
     try:
         events = [reports.recv()]
-        while events[-1] != ("begin", target):
+        while events[-1] not in (("begin", target), ("confirmed", step + 8)):
             events.append(reports.recv())
         time.sleep(delay)
         if node:
