@@ -8,8 +8,10 @@
 
 #if defined(__GNUC__)
 #define LI_UNROLL _Pragma("GCC unroll 32")
+#define LI_PREFETCH(address) __builtin_prefetch(address)
 #else
 #define LI_UNROLL
+#define LI_PREFETCH(address)
 #endif
 
 namespace li {
@@ -96,19 +98,23 @@ struct Loops {
         for (std::size_t first = 0; first < tokens.size(); first += batch) {
             const std::size_t count = least(batch, tokens.size() - first);
             const std::uint8_t* operands[batch];
+            const ScoreRow* centroids[batch];
             for (std::size_t b = 0; b < batch; ++b) {
                 const std::size_t token = first + least(b, count - 1);
                 Set::unpack(layout, &tokens.codes[token * layout.code_bytes], levels + b * stride);
                 operands[b] = levels + b * stride;
+                // The table outgrows the cache, and the products below hide the wait.
+                centroids[b] = &centroid_scores[slots[tokens.centroid(token)]];
+                LI_PREFETCH(&centroids[b]->lanes.front());
+                LI_PREFETCH(&centroids[b]->lanes.back());
             }
             multiply<narrow_axes / 4>(tile, operands, count, [&](std::size_t b, const Floats(&products)[vectors]) {
                 const std::size_t token = first + b;
-                const ScoreRow& centroid = centroid_scores[slots[tokens.centroid(token)]];
                 const Floats along = Set::broadcast(tokens.centroid_weight(token));
                 const Floats across = Set::broadcast(tokens.residual_weight(token));
                 LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
                     store(out[token], v,
-                          Set::multiply_add(along, load(centroid, v), Set::multiply(across, products[v])));
+                          Set::multiply_add(along, load(*centroids[b], v), Set::multiply(across, products[v])));
                 }
             });
         }
