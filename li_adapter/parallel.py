@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 
 class Workers:
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, device: str | None = None) -> None:
+        self.device = device  # as the caller gave it
         self.threads = threads or os.process_cpu_count() or 1
 
     def map[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:

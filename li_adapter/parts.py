@@ -27,7 +27,9 @@ class Parts:
         self.options = options
         self.shows_progress = bool(options.get("progress"))
         threads = options.get("threads")
-        self.workers = Workers(None if threads is None else as_count(threads, "threads", most=4096))
+        self.workers = Workers(
+            None if threads is None else as_count(threads, "threads", most=4096), options.get("device")
+        )
         self.reducer = Reducer(catalog)
         self.writer = Writer(catalog, self.workers, self.reducer.multivector)
         self._model = model

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from li_adapter import _native
 from li_adapter.arrays import Floats, Ints, row_dots, unit_rows
+from li_adapter.codec.accelerator import gpu_for, nearest_centroids
 from li_adapter.parallel import Workers
 
 PEAK = 63  # centroids have 7 bits an axis, and residuals absorb the rounding
@@ -38,11 +39,14 @@ class Centroids:
     def native(self) -> _native.Centroids:
         return _native.Centroids(_table(self.values), _table(self.centres), self.group_sizes)
 
-    def assign(self, rows: Floats) -> Ints:
+    def assign(self, rows: Floats, device: str | None = "cpu") -> Ints:
+        if gpu := gpu_for(device):
+            return nearest_centroids(rows, self.vectors, gpu)
         return self.native.assign(rows, GROUPS_SEARCHED)
 
     def assign_all(self, rows: Floats, workers: Workers) -> Ints:
-        return np.concatenate(workers.map(self.assign, np.array_split(rows, math.ceil(len(rows) / ROWS_A_TASK))))
+        tasks = np.array_split(rows, math.ceil(len(rows) / ROWS_A_TASK))
+        return np.concatenate(workers.map(lambda task: self.assign(task, workers.device), tasks))
 
 
 def cluster(rows: Floats, count: int, rounds: int, rng: np.random.Generator, workers: Workers) -> Centroids:

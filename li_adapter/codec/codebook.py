@@ -47,8 +47,8 @@ class Codebook:
     def first_index(self) -> int:
         return self.generation << CENTROID_BITS
 
-    def assign(self, rows: Floats) -> Ints:
-        return self.centroids.assign(rows - self.mean)
+    def assign(self, rows: Floats, device: str | None = "cpu") -> Ints:
+        return self.centroids.assign(rows - self.mean, device)
 
     def drift(self, rows: Floats, labels: Ints) -> float:
         """How much more of these rows the centroids leave unexplained than of rows like the training sample."""

@@ -37,12 +37,14 @@ def batches(documents: Iterable[Document], rows: int) -> Iterator[list[Document]
         yield batch
 
 
-def build_points(documents: Sequence[Document], codebook: Codebook | None, pack: bool | None) -> list[Point]:
+def build_points(
+    documents: Sequence[Document], codebook: Codebook | None, pack: bool | None, device: str | None
+) -> list[Point]:
     """`pack` says whether to compress the rows or stage them. None compresses them unless they are off topic."""
     if codebook is None:
         return [_point(document, 0, staged_blob(document.rows), True, None) for document in documents]
     rows = np.concatenate([document.rows for document in documents])
-    labels = codebook.assign(rows)
+    labels = codebook.assign(rows, device)
     if pack is None:
         pack = codebook.drift(rows, labels) <= DRIFT
     blobs: Iterable[bytes] = (staged_blob(document.rows) for document in documents)

@@ -205,4 +205,5 @@ class Writer:
     def _points(self, documents: Sequence[Document], generation: int, pack: bool | None) -> list[Point]:
         codebook = self._catalog.codebook(generation) if generation else None
         tasks = list(batches(documents, _ROWS_A_TASK))
-        return list(chain.from_iterable(self._workers.map(lambda task: build_points(task, codebook, pack), tasks)))
+        built = self._workers.map(lambda task: build_points(task, codebook, pack, self._workers.device), tasks)
+        return list(chain.from_iterable(built))

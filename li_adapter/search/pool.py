@@ -9,7 +9,7 @@ from li_adapter.stored.catalog import BLOB_ERRORS, Catalog, blob_of, damaged_tok
 from li_adapter.stores.base import PointId, Record
 
 # Estimates use the query in int8. Any within this share of the last hit's score could really be better than it.
-_ESTIMATE_SLACK = 0.001
+_ESTIMATE_SLACK = 0.003
 
 
 class Pool:

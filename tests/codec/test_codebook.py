@@ -4,7 +4,9 @@ import safetensors.numpy
 from codec_samples import codebook_for, decode, documents, pack
 
 from li_adapter.codec.codebook import Codebook
+from li_adapter.codec.training import train
 from li_adapter.errors import DamagedIndexError
+from li_adapter.parallel import Workers
 from li_adapter.search import effort
 
 
@@ -54,6 +56,15 @@ def test_a_word_spread_over_many_centroids_is_damped():
     (one, once), (many, spread) = (codebook.sparse_vector(part, codebook.assign(part)) for part in (word[:1], word))
     assert len(one) == 1 < 4 < len(many)
     assert sum(spread) < 0.6 * len(many) * once[0]
+
+
+def test_training_and_assignment_through_torch_match_the_native_path():
+    sample = documents(48)
+    rows, native = np.concatenate(sample), codebook_for(sample)
+    # Any device but plain "cpu" goes through torch, as a GPU would.
+    assert (native.assign(rows, "cpu:0") == native.assign(rows)).mean() > 0.98
+    through_torch = train(1, sample, 48, len(rows), "balanced", Workers(1, "cpu:0"))
+    assert error_of(through_torch, sample) == pytest.approx(error_of(native, sample), rel=0.1)
 
 
 def test_a_stored_codebook_packs_the_same_bytes():
