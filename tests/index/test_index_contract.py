@@ -3,6 +3,7 @@
 import asyncio
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from qdrant_client import models
 
 from li_adapter import LateIndex, LateIndexWarning
 from li_adapter.errors import InputError, MissingDocumentError, StoreError
+from li_adapter.search import effort
 from li_adapter.stored import ids as own_ids
 from li_adapter.stores.retries import Requester
 from tests.index.support import (
@@ -253,10 +255,11 @@ def test_a_warm_search_takes_two_round_trips_or_three_if_attached(build, count, 
     index.search(QUERY)
     requests, send = [], Requester.__call__
     monkeypatch.setattr(Requester, "__call__", lambda *args, **kwargs: (requests.append(1), send(*args, **kwargs))[1])
-    trips = []
-    for text in texts[:10]:
-        for filter in (None, where("colour", "red")):
-            requests.clear()
-            assert len(index.search(text, 3, filter=filter)) == 3
-            trips.append(len(requests))
-    assert set(trips) == {3 if build.attaches else 2}, trips
+    trips = {"plain": [], "widened": []}
+    for text, filter, candidates in product(texts[:10], (None, where("colour", "red")), (None, 20)):
+        requests.clear()
+        hits = index.search(text, 3, filter=filter, candidates=candidates)
+        trips["widened" if hits.candidates > effort.first_batch(3, 1, remote=True) else "plain"].append(len(requests))
+    print(trips)
+    assert len(trips["plain"]) >= 20
+    assert set(trips["plain"]) == {3 if build.attaches else 2}

@@ -65,11 +65,10 @@ def behind_a_proxy(server, protocol, faults, marker, **options):
 
 
 @on_servers
-@pytest.mark.parametrize("marker", [b"identity\\", b"_li_chunk", b"index_rows", b"_li_rows"])
+@pytest.mark.parametrize("marker", [b"first_stage", b"_li_chunk", b"index_rows", b"_li_rows"])
 def test_a_connection_dropped_in_mid_request_is_retried(qdrant_server, store_kind, collection_name, marker):
     """The requests are those for the manifest, a codebook, its claim, and documents."""
     faults = deque(["drop", "lose"])
-    marker = marker if store_kind == "rest" else marker.rstrip(b"\\")
     with behind_a_proxy(qdrant_server, store_kind, faults, marker) as database:
         index = LateIndex.create(database, collection_name, "words")
         index.add(range(200), TEXTS)
