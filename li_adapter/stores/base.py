@@ -68,7 +68,8 @@ class Collection(ABC):
     def update_payloads(self, records: Sequence[Record], *, remove: Sequence[str] = ()) -> None:
         """Sets each record's top-level keys and deletes those of `remove` that it lacks. Skips absent points.
 
-        As in Qdrant, setting a top-level key to None deletes it. Nulls further down are kept.
+        The keys of `remove` end up exactly as in the record, a None as null. For any other top-level key None deletes
+        it, as in Qdrant. Nulls further down are kept.
         """
 
     @abstractmethod

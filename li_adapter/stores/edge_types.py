@@ -63,6 +63,16 @@ def point(source: Point) -> edge.Point:
     return edge.Point(source.id, vectors, source.payload)
 
 
+def point_bytes(source: Point) -> int:
+    """Roughly what a point takes on disk. Its long texts are not copied to find out."""
+    payload = sum(
+        len(value) if isinstance(value, str) and value.isascii() else len(ascii(value))
+        for value in source.payload.values()
+    )
+    sparse = 0 if source.sparse is None else 8 * len(source.sparse.indices)
+    return 256 + payload + sparse + (0 if source.multivector is None else source.multivector.nbytes)
+
+
 def optional_filter(source: Json | None) -> edge.Filter | None:
     return to_filter(source) if source else None
 

@@ -32,6 +32,7 @@ from li_adapter.stores.base import (
 )
 from li_adapter.stores.edge_types import optional_filter, to_filter
 from li_adapter.stores.filters import all_of, has_id, to_json
+from li_adapter.stores.nulls import write_nulls
 from li_adapter.stores.shared import (
     check_name,
     interleave,
@@ -39,6 +40,7 @@ from li_adapter.stores.shared import (
     payload_changes,
     payload_selector,
     plain_id,
+    point_of,
     records_of,
     taken,
     unusable,
@@ -110,6 +112,7 @@ class EmbeddedCollection(Collection):
     def upsert(self, points: Sequence[Point], *, mode: WriteMode = "upsert", condition: Json | None = None) -> None:
         converted = [edge_types.point(point) for point in points]
         shard, guard = self._shard, optional_filter(condition)
+        self._require_space(sum(map(edge_types.point_bytes, points)))
         for batch in batched(converted, _POINTS_PER_LOG_ENTRY, strict=False):
             shard.update(edge.UpdateOperation.upsert_points(list(batch), guard, _MODES[mode]))
             self._log_entries += 1
@@ -117,13 +120,18 @@ class EmbeddedCollection(Collection):
                 shard.flush()
         self._unindexed += len(points)
         if self._unindexed >= MAX_UNINDEXED:
-            self.optimize()
+            self._unindexed = 0
+            with suppress(shard_files.DiskFullError):  # the write itself stands, and indexing can wait
+                self.optimize()
 
     @override
     @_translated
     def update_payloads(self, records: Sequence[Record], *, remove: Sequence[str] = ()) -> None:
+        def read(ids: list[PointId]) -> list[Point]:
+            return list(map(point_of, self._shard.retrieve(list(ids), True, True)))
+
         operations = []
-        for record in records:
+        for record in write_nulls(self, read, records, remove):
             # Selected by id, an absent point would be an error.
             selected = to_filter(has_id([record.id]))
             present, absent = payload_changes(record, remove)
@@ -132,11 +140,13 @@ class EmbeddedCollection(Collection):
             if present:
                 operations.append(edge.UpdateOperation.set_payload_by_filter(selected, present))
         for operation in operations:
+            self._require_space(0)  # each writes a whole payload anew
             self._shard.update(operation)
 
     @override
     @_translated
     def delete(self, filter: Json) -> None:
+        self._require_space(0, shard_files.SPARE_BYTES // 4)  # so that it still works once adding has been refused
         self._shard.update(edge.UpdateOperation.delete_points_by_filter(to_filter(filter)))
 
     @override
@@ -194,15 +204,21 @@ class EmbeddedCollection(Collection):
     @override
     @_translated
     def create_payload_index(self, field: str, schema: Json) -> None:
+        self._require_space(0)
         self._shard.update(edge.UpdateOperation.create_field_index(field, edge_types.index_params(schema)))
 
     @override
     @_translated
     def optimize(self) -> None:
+        self._require_space(0, shard_files.SPARE_BYTES + 2 * shard_files.allocated_bytes(self._path))
         self._shard.optimize()
         self._shard.flush()
         self._unindexed = 0
         shard_files.warm(self._path)
+
+    def _require_space(self, written: int, spare: int = shard_files.SPARE_BYTES) -> None:
+        self.load()  # names a collection that has been dropped
+        shard_files.require_space(self._path, spare + 3 * written)  # in the log, the storage and an index
 
 
 class EmbeddedDatabase(Database):

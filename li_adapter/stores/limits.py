@@ -2,14 +2,13 @@
 
 import heapq
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import batched
 from typing import NamedTuple, Self
 
 from qdrant_client import models
 
-from li_adapter.errors import LateIndexWarning
+from li_adapter.errors import warn
 from li_adapter.stores.base import SPARSE_VECTOR, Json, Point, Sparse
 from li_adapter.stores.filters import is_filter, leaves, map_clauses
 
@@ -76,11 +75,9 @@ class Limits(NamedTuple):
         """Keeps the heaviest entries of an overlong sparse vector, which only serves to find candidates."""
         if point.sparse is None or len(point.sparse.indices) <= self.sparse_length:
             return point
-        warnings.warn(
+        warn(
             f"Strict mode caps sparse vectors at {self.sparse_length} entries, so long documents are harder to find. "
-            f"Raise max_length for the vector {SPARSE_VECTOR!r}.",
-            LateIndexWarning,
-            stacklevel=1,
+            f"Raise max_length for the vector {SPARSE_VECTOR!r}."
         )
         kept = heapq.nlargest(self.sparse_length, zip(*point.sparse, strict=True), key=lambda entry: entry[1])
         return point._replace(sparse=Sparse([index for index, _ in kept], [value for _, value in kept]))

@@ -10,6 +10,7 @@ from li_adapter.arrays import Floats
 from li_adapter.stores.base import Collection, Fields, Json, Point, PointId, Ranking, Record, Sparse, WriteMode
 from li_adapter.stores.filters import all_of, has_id, to_json
 from li_adapter.stores.limits import Limits
+from li_adapter.stores.nulls import write_nulls
 from li_adapter.stores.retries import Access, OverLimitError, Requester, TooLargeError
 from li_adapter.stores.shared import inner_queries, interleave, unusable
 from li_adapter.stores.wire import LocalWire, Ordering, Page, Search, Wire
@@ -57,7 +58,10 @@ class ServerCollection(Collection):
 
     @override
     def update_payloads(self, records: Sequence[Record], *, remove: Sequence[str] = ()) -> None:
-        for batch in self._batches(records, _UPDATES_PER_REQUEST):
+        def read(ids: list[PointId]) -> list[Point]:
+            return [point for part in self._halving("read", self._wire.whole_points, ids) for point in part]
+
+        for batch in self._batches(write_nulls(self, read, records, remove), _UPDATES_PER_REQUEST):
             self._halving("write", lambda part: self._wire.update_payloads(part, remove), batch)
 
     @override

@@ -12,6 +12,27 @@ from li_adapter.errors import DamagedIndexError, StoreError
 _CONFIG = "edge_config.json"
 _MAX_WARMED_BYTES = 256 << 20
 _READAHEAD_BYTES = 128 << 10  # Linux cuts longer advice short
+# For what a write touches beside its own data: new log files, segments and index pages.
+SPARE_BYTES = 8 << 20
+
+
+class DiskFullError(StoreError):
+    """A write was refused before it began."""
+
+
+def require_space(path: Path, needed: int) -> None:
+    """Edge writes through memory maps of sparse files, so a full disk would kill the process with SIGBUS."""
+    if (free := shutil.disk_usage(path).free) < needed:
+        raise DiskFullError(
+            f"The disk of {str(path)!r} is nearly full: {free / 1e6:,.1f} MB are free, and this write needs "
+            f"{needed / 1e6:,.1f} MB. Free some space, and try again."
+        )
+
+
+def allocated_bytes(path: Path) -> int:
+    """Windows does not count blocks, so there a sparse file has its full size."""
+    stats = (file.stat() for file in path.rglob("*"))
+    return sum(stat.st_blocks * 512 if hasattr(stat, "st_blocks") else stat.st_size for stat in stats)
 
 
 def is_shard(path: Path) -> bool:
@@ -20,6 +41,7 @@ def is_shard(path: Path) -> bool:
 
 def create(path: Path, config: edge.EdgeConfig) -> None:
     """Leaves an empty, closed shard in a new folder."""
+    require_space(path.parent, SPARE_BYTES)
     path.mkdir()
     edge.EdgeShard.create(str(path), config).close()
     # By default up to 64 MiB of spent log stay on disk. The engine has a setting for that; its Python API does not.

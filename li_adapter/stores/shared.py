@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 from typing import Any
 
+import numpy as np
+
 from li_adapter.errors import CollectionExistsError, InputError, MissingCollectionError
-from li_adapter.stores.base import Fields, Json, PointId, Record
+from li_adapter.stores.base import MULTIVECTOR, SPARSE_VECTOR, Fields, Json, Point, PointId, Record, Sparse
 from li_adapter.stores.filters import key_path
 
 _NAME = re.compile(r'[^<>:"/\\|?*\x00-\x1f\ud800-\udfff]{1,255}')
@@ -42,6 +44,17 @@ def plain_id(id: Any) -> PointId:
 
 def records_of(points: Iterable[Any]) -> list[Record]:
     return [Record(plain_id(point.id), point.payload or {}) for point in points]
+
+
+def point_of(found: Any) -> Point:
+    """Converts a record of Edge or of qdrant-client that was read with its vectors."""
+    sparse, rows = map((found.vector or {}).get, (SPARSE_VECTOR, MULTIVECTOR))
+    return Point(
+        plain_id(found.id),
+        found.payload or {},
+        None if sparse is None else Sparse(sparse.indices, sparse.values),
+        None if rows is None else np.array(rows, np.float32),
+    )
 
 
 def payload_selector(fields: Fields) -> bool | list[str]:

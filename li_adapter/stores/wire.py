@@ -24,7 +24,7 @@ from li_adapter.stores.base import (
     WriteMode,
 )
 from li_adapter.stores.filters import has_id
-from li_adapter.stores.shared import payload_changes, payload_selector, plain_id, records_of
+from li_adapter.stores.shared import payload_changes, payload_selector, plain_id, point_of, records_of
 
 type Ordering = Literal["medium", "strong"]
 type Page = tuple[list[Record], PointId | None]
@@ -70,6 +70,9 @@ class Wire:
 
     def retrieve(self, ids: Sequence[PointId], fields: Fields) -> list[Record]:
         return records_of(self.client.retrieve(self.name, ids, payload_selector(fields)))
+
+    def whole_points(self, ids: Sequence[PointId]) -> list[Point]:
+        return list(map(point_of, self.client.retrieve(self.name, ids, True, True, shard_key_selector=self.shard_key)))
 
     def scroll(self, filter: Json | None, fields: Fields, limit: int, offset: PointId | None) -> Page:
         found, following = self.client.scroll(

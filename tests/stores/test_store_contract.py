@@ -124,6 +124,33 @@ def test_payload_updates_keep_vectors_and_skip_absent_points(collection):
     assert len(collection.search([Sparse([1], [1.0])], 9)[0].ids) == 3
 
 
+def test_a_replaced_key_can_become_null(collection):
+    collection.upsert([Point(n, {"a": 1, "b": 1, "c": 1, "stamp": f"old{n}"}, Sparse([n], [0.5])) for n in (1, 2, 3)])
+    updates = [Record(n, {"a": None, "c": None, "stamp": "new"}) for n in (1, 2, 9)]
+    collection.update_payloads([*updates, Record(3, {"b": 2})], remove=["a", "b"])
+    nulled = {"a": None, "stamp": "new"}
+    assert contents(collection) == {1: nulled, 2: nulled, 3: {"b": 2, "c": 1, "stamp": "old3"}}
+    assert collection.count({"must": [{"is_null": {"key": "a"}}]}) == 2
+    assert collection.search([Sparse([1], [1.0])], 9) == [([1], [0.5])]
+
+
+def test_storing_a_null_undoes_no_write_made_meanwhile(location, collection_name, monkeypatch):
+    with closing(connect(location)) as database:
+        collection = database.create(collection_name, multivector=MultivectorLayout(2))
+        rows, upsert = np.array([[1, 0]], np.float32), collection.upsert
+        upsert([Point(1, {"a": 1, "blob": "old", "stamp": "old"}, None, rows)])
+
+        def after_a_rival(points, **options):
+            monkeypatch.undo()
+            upsert([Point(1, {"a": 1, "blob": "rival", "stamp": "rival"}, None, 2 * rows)])
+            upsert(points, **options)
+
+        monkeypatch.setattr(collection, "upsert", after_a_rival)
+        collection.update_payloads([Record(1, {"a": None, "stamp": "new"})], remove=["a"])
+        assert contents(collection) == {1: {"a": None, "blob": "rival", "stamp": "new"}}
+        assert collection.search([rows], 1) == [([1], [2.0])]
+
+
 def test_delete_count_and_filtered_fetch(collection):
     collection.upsert([Point(number, {"odd": number % 2 == 1}) for number in range(10)])
     assert sorted(record.id for record in collection.fetch([1, 2, 3, 77], False, equals("odd", True))) == [1, 3]

@@ -1,5 +1,6 @@
 import base64
 import random
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -9,7 +10,7 @@ import pytest
 
 from li_adapter.errors import DamagedIndexError, InputError, MissingCollectionError, StoreError
 from li_adapter.stores import connect, embedded, shard_files
-from li_adapter.stores.base import Point, Sparse
+from li_adapter.stores.base import Point, Record, Sparse
 from li_adapter.stores.filters import has_id
 
 
@@ -158,3 +159,21 @@ def test_points_are_indexed_unasked_across_openings(tmp_path, monkeypatch):
             docs.upsert([Point(number, {}, Sparse([1, 2], [1.0, 1.0])) for number in range(start, start + 200)])
         unindexed.append(shard_files.unindexed_points(tmp_path / "docs"))
     assert unindexed == [200, 400, 0]
+
+
+def test_a_nearly_full_disk_refuses_writes_but_not_deletes(database, tmp_path, monkeypatch):
+    docs = database.create("docs")
+    docs.upsert([Point(1, {}), Point(2, {})])
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=shard_files.SPARE_BYTES - 1))
+    for write in (
+        lambda: docs.upsert([Point(3, {})]),
+        lambda: docs.update_payloads([Record(1, {"a": 1})]),
+        lambda: docs.create_payload_index("a", {"type": "integer"}),
+        lambda: database.create("other"),
+        docs.optimize,
+    ):
+        with pytest.raises(StoreError, match="nearly full"):
+            write()
+    docs.delete(has_id([2]))
+    assert docs.fetch([1, 2, 3]) == [Record(1, {})]
