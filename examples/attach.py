@@ -31,7 +31,7 @@ with LateIndex.attach(client, "help") as index:
 
     store(4, "Gift cards never expire and can be spent in several orders.")
     print(f"Behind by {index.status().backlog.behind}; a sync encodes {index.sync().encoded}.")
-    print(index.search("How long is a voucher valid?", k=1)[0].text)
+    print(index.search("How long is a gift card valid?", k=1)[0].text)
 
     index.drop_tokens()
 

@@ -7,10 +7,10 @@ from rich import print as show
 from li_adapter import LateIndex
 
 NOTES = {
-    "sencha": ("Japan", "Sencha is steamed soon after picking, which keeps the leaves green and the taste grassy."),
-    "matcha": ("Japan", "Matcha is shade-grown leaf, ground to a powder and whisked into hot water."),
-    "assam": ("India", "Assam is fully oxidised and malty, and strong enough to take milk."),
-    "lapsang": ("China", "Lapsang souchong is dried over burning pinewood, so it smells like a campfire."),
+    "sencha": ("Japan", "Sencha is a green tea that is steamed soon after picking."),
+    "matcha": ("Japan", "Matcha is shade-grown tea, ground to a powder and whisked into hot water."),
+    "assam": ("India", "Assam is a malty black tea, strong enough to take milk."),
+    "lapsang": ("China", "Lapsang souchong is a black tea, dried over burning pine for a smoky flavour."),
     "longjing": ("China", "Longjing is a green tea, pressed flat by hand in a hot wok."),
 }
 
