@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
-from li_adapter.arrays import Floats
 from li_adapter.errors import InputError
 from li_adapter.evaluation.measures import NDCG, Difference, Measures, paired_difference
 from li_adapter.fitting.questions import Question
@@ -168,7 +168,7 @@ class _Course:
         lead = paired_difference(ndcgs[1], ndcgs[2])
         return FitReport(len(self.ids), len(self._training), len(self._held_out), full, ours, theirs, lead)
 
-    def _ndcgs(self, rankings: list[list[int]]) -> Floats:
+    def _ndcgs(self, rankings: list[list[int]]) -> NDArray[np.float64]:
         runs = {
             str(number): [(str(place), -float(position)) for position, place in enumerate(ranking)]
             for number, ranking in enumerate(rankings)

@@ -41,7 +41,7 @@ class ProjectionLearner(Learner):
         ]
 
         def loss() -> torch.Tensor:
-            batch = self._rng.choice(len(examples), _QUERIES_A_STEP)
+            batch = self._rng.choice(len(examples), _QUERIES_A_STEP).tolist()
             return torch.stack([self._divergence(examples[i], teacher[i]) for i in batch]).mean()
 
         descend([self._mixing, self._log_scale], loss, steps, _LEARNING_RATE)
@@ -52,7 +52,8 @@ class ProjectionLearner(Learner):
         return [unit_rows(projection @ rows) for rows in self._padded]
 
     def _divergence(self, example: Example, teacher: dict[int, float]) -> torch.Tensor:
-        places = [self._rng.choice(example.positives), *self._rng.permutation(example.negatives)[:_NEGATIVES_A_QUERY]]
+        negatives = self._rng.permutation(example.negatives)[:_NEGATIVES_A_QUERY].tolist()
+        places = [int(self._rng.choice(example.positives)), *negatives]
         mixed = self._mixing.expand(len(places), -1, -1).bmm(torch.from_numpy(self._padded[places]))
         products = torch.nn.functional.normalize(mixed, dim=2) @ torch.tensor(example.query).T
         scores = products.amax(dim=1).sum(dim=1) * self._log_scale.exp()
