@@ -11,7 +11,7 @@ from li_adapter.codec.codebook import Codebook, energies, residual_directions
 from li_adapter.codec.residuals import ResidualQuantizer
 from li_adapter.parallel import Workers
 
-PRESET_BITS = {"compact": 1.125, "balanced": 1.875, "accurate": 4.0}  # of code, an axis
+PRESET_BITS = {"compact": 1.0, "balanced": 1.875, "accurate": 3.875}  # of code, an axis
 
 _MAX_CENTROIDS = 32_768
 _MAX_SAMPLE_BYTES = 400_000_000
@@ -34,7 +34,8 @@ def train(
     rows, lengths = _gather(documents, sample_rows(index_rows, dim), dim)
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     rows -= mean
-    count = max(1, min(_centroid_count(index_rows), len(rows) // _FEWEST_ROWS_A_CENTROID))
+    wanted = _centroid_count(4 * index_rows if preset == "accurate" else index_rows)
+    count = max(1, min(wanted, len(rows) // _FEWEST_ROWS_A_CENTROID))
     # Centroids fit their own sample far better than later documents, so the last few are kept to measure that.
     fitted = len(rows) - len(rows) // 50
     centroids = cluster(rows[:fitted], count, _ROUNDS, rng, workers)

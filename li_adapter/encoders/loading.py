@@ -85,7 +85,9 @@ def _open(
         tokenization=checkpoint.tokenizer.digest(),
     )
     encoder_class = ConstBertEncoder if checkpoint.constbert else TextEncoder
-    return encoder_class(checkpoint, spec, Runtimes(checkpoint, device, threads))
+    encoder = encoder_class(checkpoint, spec, Runtimes(checkpoint, device, threads))
+    encoder.check_backbone()
+    return encoder
 
 
 def _document_length(checkpoint: Checkpoint, asked: int | None) -> int:

@@ -21,6 +21,7 @@ _GROUPS = 48
 _POSTINGS_A_DOCUMENT = 5.0  # Qdrant's time follows the postings that it reads
 _POSTINGS_BY_ROOT = 500  # times the root of the number of documents
 _MARGIN = 4.4
+_THOROUGH = 3  # times the effort, for the accurate preset
 _SMALLEST_STEP = 6
 _FEWEST_HITS = 7
 
@@ -41,6 +42,7 @@ class Plan:
     first_batch: int
     depth: int  # of the ranking to ask a first stage for
     most_candidates: int
+    margin: float
     remote: bool
 
     def further_candidates(self, hit_ranks: Sequence[int], reranked: int) -> int:
@@ -50,18 +52,19 @@ class Plan:
         a multiple of the deepest hits' rank.
         """
         deepest = hit_ranks[-math.ceil(0.3 * len(hit_ranks)) :]
-        more = round(_MARGIN * (sum(deepest) / len(deepest) + 1)) - reranked if deepest else 0
+        more = round(self.margin * (sum(deepest) / len(deepest) + 1)) - reranked if deepest else 0
         if more < _SMALLEST_STEP:
             return 0
         return more + reranked // 2 if self.remote else min(more, max(reranked, self.first_batch))
 
 
 @lru_cache(maxsize=256)
-def plan(hits: int, remote: bool, multivector: bool) -> Plan:
+def plan(hits: int, remote: bool, multivector: bool, thorough: bool = False) -> Plan:
     hits = max(hits, _FEWEST_HITS)
-    most = 3 * hits + 1000
+    scale = _THOROUGH if thorough else 1
+    most, margin = 3 * hits + 1000 * scale, _MARGIN * scale
     if multivector:  # a scan: its order is poor, and its depth is free
-        return Plan(hits, 3 * hits + 170, most, most, remote)
+        return Plan(hits, 3 * hits + 170, most, most, margin, remote)
     # Over a network, another round trip costs as much as many candidates.
     first_batch = 3 * hits + 10 + (min(4 * hits, 100) if remote else 0)
-    return Plan(hits, first_batch, min(14 * hits + 40, most), most, remote)
+    return Plan(hits, first_batch, min(scale * (14 * hits + 40), most), most, margin, remote)

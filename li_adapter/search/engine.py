@@ -89,7 +89,8 @@ class Search:
         return self._hits(count)
 
     def _effort(self, count: int) -> effort.Plan:
-        return effort.plan(count, self._tokens.remote, self._scans_multivectors)
+        thorough = self._view.manifest.preset == "accurate"
+        return effort.plan(count, self._tokens.remote, self._scans_multivectors, thorough)
 
     def _first_stage(self, depth: int, quota: int | None) -> list[_Queue]:
         generations = [generation for generation in self._view.live if generation]
@@ -126,7 +127,10 @@ class Search:
                 batch += queue.ids[queue.taken : queue.taken + number]
                 queue.taken = min(queue.taken + number, len(queue.ids))
             if not batch:
-                return len(self._pool.scores) >= (quota or count) and not any(wanted)
+                # Documents that share no centroid with the query are worth a scroll only among the few of a filter.
+                short = [queue for queue, number in zip(queues, wanted, strict=True) if number]
+                has_more = any(not queue.complete or self._judge.token_filter for queue in short)
+                return len(self._pool.scores) >= (quota or count) and not has_more
             self._add(batch, self._judge.token_filter)
 
     def _wanted(self, queues: list[_Queue], count: int, quota: int | None) -> list[int]:

@@ -16,7 +16,11 @@ FINGERPRINT = "_li_fingerprint"  # of the content that the model encoded; absent
 COPIES = "_li_copies"  # a digest of the fields copied from an attached document
 
 # Strict mode refuses filters on other fields.
-INDEXES: dict[str, Json] = {GENERATION: {"type": "integer"}, STAGED: {"type": "bool"}, TRUNCATED: {"type": "bool"}}
+INDEXES: dict[str, Json] = {
+    GENERATION: {"type": "integer", "lookup": False, "range": True},
+    STAGED: {"type": "bool"},
+    TRUNCATED: {"type": "bool"},
+}
 
 IS_DOCUMENT: Json = {"must": [{"key": GENERATION, "range": {"gte": 0}}]}
 IS_STAGED: Json = {"must": [{"key": STAGED, "match": {"value": True}}]}
@@ -24,7 +28,7 @@ IS_TRUNCATED: Json = {"must": [{"key": TRUNCATED, "match": {"value": True}}]}
 
 
 def in_generation(generation: int) -> Json:
-    return {"must": [{"key": GENERATION, "match": {"value": generation}}]}
+    return in_generations(generation, generation + 1)
 
 
 def in_generations(first: int, end: int) -> Json:

@@ -16,7 +16,7 @@ def error_of(codebook, sample):
 
 
 @pytest.mark.parametrize(
-    ("preset", "token_bytes", "share"), [("compact", 22, 0.4), ("balanced", 34, 0.16), ("accurate", 68, 0.015)]
+    ("preset", "token_bytes", "share"), [("compact", 20, 0.45), ("balanced", 34, 0.16), ("accurate", 66, 0.02)]
 )
 def test_presets_take_their_bytes_and_remove_most_of_the_residual(preset, token_bytes, share):
     codebook, later = codebook_for(documents(128), preset), documents(128, seed=1)

@@ -75,7 +75,7 @@ def test_sums_cannot_overflow_at_the_largest_levels(kernel):
     sample = documents(256)
     codebook = codebook_for(sample, "accurate")
     blob = bytearray(pack(codebook, [sample[0][:1]])[0])
-    blob[8 : 8 + 128] = b"\xff" * 128
+    blob[8:-16] = b"\xff" * len(blob[8:-16])
     axes = codebook.quantizer.axes
     every_axis_alike = (axes / np.square(axes).sum(axis=1, keepdims=True)).sum(axis=0, keepdims=True)
     for query in (every_axis_alike, -every_axis_alike):
