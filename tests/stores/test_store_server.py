@@ -86,6 +86,7 @@ def test_an_overlong_sparse_vector_keeps_its_heaviest_entries(collection, app_cl
 
 
 def test_a_real_rate_limit_is_waited_out(collection, app_client):
+    collection.upsert(points(1))  # a server can charge a shard's first write twice, which takes half a minute to repay
     restrict(app_client, collection.name, write_rate_limit=600, read_rate_limit=600)
     started = time.monotonic()
     collection.upsert(points(608))  # more than a minute's budget, so it is also split
