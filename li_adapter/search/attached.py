@@ -11,7 +11,7 @@ from li_adapter.search.pool import Pool
 from li_adapter.source import FreshRows, SourceDocuments
 from li_adapter.stored import fields
 from li_adapter.stores.base import Json, PointId
-from li_adapter.stores.filters import all_of, has_id, leaves, payload_keys
+from li_adapter.stores.filters import all_of, has_id, payload_keys
 
 ENCODED_A_SEARCH = 8
 _FEW = 1000  # documents that pass a filter, whose ids are then quicker to list than to search for
@@ -106,11 +106,5 @@ def _split(filter: Json | None, copied: set[str]) -> tuple[Json | None, bool]:
     parts: list[Json] = []
     for clause, conditions in (filter or {}).items():
         parts += [{clause: [one]} for one in conditions] if clause in ("must", "must_not") else [{clause: conditions}]
-    usable = [part for part in parts if _reads_only(part, copied)]
+    usable = [part for part in parts if (keys := payload_keys(part)) is not None and keys <= copied]
     return all_of(*usable), len(usable) < len(parts)
-
-
-def _reads_only(filter: Json, copied: set[str]) -> bool:
-    keys = payload_keys(filter)
-    # Refreshing a copy turns a null into a missing key, which only `is_null` can tell apart.
-    return keys is not None and keys <= copied and not any("is_null" in condition for condition in leaves(filter))

@@ -259,7 +259,7 @@ def test_a_warm_search_takes_two_round_trips_or_three_if_attached(build, count, 
     for text, filter, candidates in product(texts[:10], (None, where("colour", "red")), (None, 20)):
         requests.clear()
         hits = index.search(text, 3, filter=filter, candidates=candidates)
-        trips["widened" if hits.candidates > effort.first_batch(3, 1, remote=True) else "plain"].append(len(requests))
+        trips["widened" if hits.candidates > effort.plan(3, True, False).first_batch else "plain"].append(len(requests))
     print(trips)
     assert len(trips["plain"]) >= 20
     assert set(trips["plain"]) == {3 if build.attaches else 2}

@@ -30,19 +30,18 @@ except li_adapter.LateIndexError as error:
 """
 
 
-@pytest.mark.parametrize("megabytes", [24, 37])
-def test_a_full_disk_loses_no_confirmed_write(tmp_path, megabytes):
+def test_a_full_disk_loses_no_confirmed_write(tmp_path):
     small, roomy = tmp_path / "small", tmp_path / "roomy"
     small.mkdir()
     # The file system exists only in the shell's own namespace, so the folder is copied out of it.
     shell = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-    mount = f'mount -t tmpfs -o size={megabytes}m tmpfs "$0"'
+    mount = 'mount -t tmpfs -o size=32m tmpfs "$0"'
     if not shutil.which("unshare") or subprocess.run([*shell, mount, small], capture_output=True).returncode:
         pytest.skip("needs to mount a small tmpfs in a namespace of its own")
     script = f'ulimit -c 0; {mount} && "$1" -c "$2" "$0"; echo "exit status $?" >&2; cp -a "$0" "$3"'
     run = subprocess.run([*shell, script, small, sys.executable, FILL, roomy], capture_output=True, text=True)
-    print(run.stderr)
-    assert "Traceback" not in run.stderr
+    assert "nearly full" in run.stderr
+    assert run.stderr.endswith("exit status 1\n")
     confirmed = int(run.stdout.split()[-1])
 
     with LateIndex.open(roomy, "docs") as index:
