@@ -5,6 +5,7 @@ import os
 import re
 import ssl
 import threading
+import warnings
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,9 +29,10 @@ OLDEST_SERVER = (1, 17)  # the first with update_mode
 DEFAULT_TIMEOUT = 30.0
 REST_PORT, GRPC_PORT = 6333, 6334
 _PROBE_SECONDS = 1.0
+_COMPRESSION = "grpc.compression_enabled_algorithms_bitset"
 _GRPC_OPTIONS = {
     # Offered gzip, the server spends far longer compressing blobs than sending them.
-    "grpc.compression_enabled_algorithms_bitset": 1,
+    _COMPRESSION: 1,
     # Notice a restarted server within our retries.
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 500,
@@ -112,7 +114,18 @@ def connect_client(client: QdrantClient, timeout: float | None, shard_key: int |
     request = Requester(_place(f"Qdrant at {client.http.client.host}", shard_key), _secrets(options))
     _check_version(client, request)
     wire = GrpcWire if options.get("prefer_grpc") else RestWire
-    return ServerDatabase(client, wire, request, timeout=timeout, shard_key=shard_key, owns_client=False)
+    used = _without_compression(client) if wire is GrpcWire else client
+    return ServerDatabase(used, wire, request, timeout=timeout, shard_key=shard_key, owns_client=used is not client)
+
+
+def _without_compression(client: QdrantClient) -> QdrantClient:
+    """A channel cannot decline gzip for one call, so this makes a second client, unless the caller chose otherwise."""
+    options = client.init_options
+    given = options.get("grpc_options") or {}
+    if type(client) is not QdrantClient or _COMPRESSION in given or options.get("grpc_compression"):
+        return client
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the caller has had them once
+        return _new_client({**options, "check_compatibility": False, "grpc_options": _GRPC_OPTIONS | given})
 
 
 def _place(server: str, shard_key: int | str | None) -> str:

@@ -24,10 +24,11 @@ def _serving(server):
 
 
 @contextmanager
-def proxy(port, faults: deque, marker: bytes):
+def proxy(port, faults: deque, marker: bytes, answers: bytearray | None = None):
     """Yields a port that forwards to `port`. Each request that holds `marker` suffers the next of `faults`.
 
     "drop" closes the connection before the server sees the request, "lose" after, and "stall" leaves it unanswered.
+    What the server sends is added to `answers`.
     """
 
     class Handler(socketserver.BaseRequestHandler):
@@ -48,6 +49,8 @@ def proxy(port, faults: deque, marker: bytes):
         def answer(self, upstream):
             with suppress(OSError):
                 while data := upstream.recv(1 << 16):
+                    if answers is not None:
+                        answers.extend(data)
                     if self.fault == "lose":
                         self.request.shutdown(socket.SHUT_RDWR)
                     while self.fault == "stall":  # until the client gives up and sends again

@@ -138,6 +138,22 @@ def test_the_callers_client_is_used_and_left_open(qdrant_server, store_kind, col
         assert client.count(collection.name).count == 3
 
 
+def test_blobs_come_uncompressed_to_the_callers_client(qdrant_server, store_kind, collection):
+    address, _ = parse_url(qdrant_server.url)
+    if (address.scheme, address.host) not in (("http", HOST), ("http", "localhost")):
+        pytest.skip("the proxy forwards plain text to loopback only")
+    collection.upsert([Point(1, {"blob": "x" * 100_000})])
+    answers = bytearray()
+    with (
+        proxy(address.port, deque(), b"marker", answers) as port,
+        proxy(qdrant_server.grpc_port, deque(), b"marker", answers) as grpc_port,
+    ):
+        behind = Server(f"http://{HOST}:{port}", grpc_port, qdrant_server.api_key)
+        with closing(behind.client(prefer_grpc=store_kind == "grpc")) as client, closing(connect(client)) as database:
+            assert len(database.open(collection.name).fetch([1])) == 1
+    assert answers.count(b"x") >= 100_000
+
+
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
     """A node with TLS, keys and a limit of 1 MB a request, and the authority that it is trusted by."""
