@@ -76,7 +76,7 @@ def report(corpus: Corpus, presets: list[str], reuse: bool) -> None:
                     f"{corpus.recall(exhaustive_rankings(corpus, index)):.3f}",
                     f"{run.milliseconds:.2f} ({numpy.milliseconds / run.milliseconds:.0f}x)",
                     f"{1000 * np.mean(run.seconds):.2f}",
-                    f"{(measuring.disk_bytes(folder / 'docs' / 'segments') - codebooks) / tokens:.1f}",
+                    f"{(measuring.disk_bytes(folder / 'docs' / 'segments') - codebooks) / tokens:.2f}",
                     f"{codebooks / 1e6:.1f} + {measuring.disk_bytes(folder / 'docs' / 'wal') / 1e6:.1f}",
                     f"{seconds:.0f}",
                 ]

@@ -12,6 +12,7 @@ import atheris
 module, name, corpus, *options = sys.argv[1:]
 spec = importlib.util.spec_from_file_location("li_adapter._native", module)
 sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
 
 with atheris.instrument_imports(include=["li_adapter"], enable_loader_override=False):
     import parsers

@@ -6,8 +6,10 @@ cd "$(dirname "$0")/../.."
 python=$(command -v "${PYTHON:-.venv/bin/python}")
 build=${BUILD:-build/fuzz}
 
-cmake -S native -B "$build" -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_CXX_FLAGS="-O1 -g -fno-sanitize=vptr,function" \
-    -DLI_SANITIZE=address,undefined,fuzzer-no-link -DSKBUILD=ON -DSKBUILD_SABI_COMPONENT=Development.SABIModule \
+# atheris's runtime lacks the two checks that are left out.
+cmake -S native -B "$build" -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_CXX_FLAGS="-O1 -g1" \
+    -DLI_SANITIZE="address,undefined,fuzzer-no-link;-fno-sanitize=vptr,function" \
+    -DSKBUILD=ON -DSKBUILD_SABI_COMPONENT=Development.SABIModule \
     -DPython_EXECUTABLE="$(realpath -s "$python")" -Dnanobind_DIR="$("$python" -m nanobind --cmake_dir)"
 cmake --build "$build"
 
