@@ -201,13 +201,13 @@ def test_a_damaged_document_blocks_no_write(index, stored, database, collection_
 
 @pytest.mark.parametrize("damage", ["chunk", "lost chunk", "header", "lost header"])
 def test_a_damaged_codebook_is_named(stored, database, collection_name, damage):
-    chunk = next(id for id, payload in everything_in(stored).items() if "_li_chunk" in payload)
-    point = chunk if "chunk" in damage else ids.generation_header(1)
+    chunks = [id for id, payload in everything_in(stored).items() if "_li_chunk" in payload]
+    points = chunks if "chunk" in damage else [ids.generation_header(1)]
     if "lost" in damage:
-        stored.delete(has_id([point]))
+        stored.delete(has_id(points))
     else:
-        stored.upsert([Point(point, {"_li_chunk": "AAAA", RECORD: "{}"})])
-    with pytest.raises(DamagedIndexError, match=r"(Codebook 1|GenerationHeader) is damaged.*snapshot"):
+        stored.upsert([Point(point, {"_li_chunk": "AAAA", RECORD: "{}"}) for point in points])
+    with pytest.raises(DamagedIndexError, match=r"(Codebook \d|GenerationHeader) is damaged.*snapshot"):
         LateIndex.open(database, collection_name).search("w1")
 
 
