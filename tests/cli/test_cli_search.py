@@ -86,7 +86,7 @@ def test_explanations_are_shown_and_saved(search):
 
 
 def test_a_cross_encoder_orders_the_hits(search, monkeypatch):
-    monkeypatch.setattr(cross, "cross_scores", lambda *given: [float("oak" in text) for text in given[-1]])
+    monkeypatch.setattr(cross, "cross_scores", lambda *given: [float("oak" in text) for text in given[3]])
     (hit,) = search("green tea", "--cross-encoder=any", "--json", "-k1").objects
     assert (hit["id"], hit["cross_score"]) == (7, 1.0)
     assert "cross-encoder 1.00" in search("green tea", "--cross-encoder=any").out
@@ -142,7 +142,7 @@ def test_a_closed_pipe_ends_it_quietly(search, program):
 
 def test_ctrl_c_gives_no_traceback_and_frees_the_folder(search, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(LateIndex, "search", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        patch.setattr(LateIndex, "search", lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
         interrupted = search("tea")
     assert (interrupted.status, interrupted.err.count("\n")) == (130, 1)
     assert search("tea").status == 0
