@@ -5,7 +5,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,20 @@ class Vectors:
     vectors: np.ndarray  # every token, in order
     token_ids: np.ndarray
     lengths: np.ndarray
+
+    @classmethod
+    def of(cls, matrices: Sequence[np.ndarray], token_ids: Sequence[np.ndarray] = ((),)) -> Vectors:
+        lengths = np.array([len(rows) for rows in matrices], np.int32)
+        return cls(np.concatenate(matrices), np.concatenate(token_ids).astype(np.uint32), lengths)
+
+    @classmethod
+    def load(cls, path: Path) -> Vectors:
+        return cls(**np.load(path))
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(draft := path.with_suffix(".draft.npz"), **asdict(self))
+        draft.rename(path)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -93,14 +107,8 @@ class Corpus:
             encoder = load_encoder(DEFAULT_MODEL, document_length=DOCUMENT_LENGTH, overflow="truncate")
             print(f"Encoding {len(texts):,} texts into {path}", flush=True)
             encoded = encoder.encode_queries(texts) if name == "queries" else encoder.encode_documents(texts)
-            self.cache.mkdir(parents=True, exist_ok=True)
-            np.savez(
-                path,
-                vectors=np.concatenate([each.rows for each in encoded]),
-                token_ids=np.concatenate([each.token_ids for each in encoded]).astype(np.uint32),
-                lengths=np.array([len(each.rows) for each in encoded], np.int32),
-            )
-        return Vectors(**np.load(path))
+            Vectors.of([each.rows for each in encoded], [each.token_ids for each in encoded]).save(path)
+        return Vectors.load(path)
 
 
 def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:

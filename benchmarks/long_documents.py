@@ -48,7 +48,7 @@ class Pages:
         if held < wanted:
             raise SystemExit(f"The folders fill only {held // PAGE_ROWS:,} pages. Add one, or lower --pages.")
         rows = np.concatenate([source[: len(source) * wanted // held + 1] for source in sources])[:wanted]
-        return Vectors(rows, np.empty(0), np.full(self.count, PAGE_ROWS))
+        return Vectors.of(np.split(rows, self.count))
 
     @cached_property
     def exact_top(self) -> list[list[int]]:

@@ -200,7 +200,7 @@ def compare_stages(study: Study) -> None:
     print("| vectors | first stage | on disk | ms | R@10 |\n" + "|---" * 5 + "|")
     pooled = [pool(rows, 32) for rows in study.documents.matrices]
     for kind, matrices in {"projected": study.projected(), "pooled": pooled}.items():
-        rows = Vectors(np.concatenate(matrices), np.empty(0), np.array(list(map(len, matrices))))
+        rows = Vectors.of(matrices)
         truths = [np.argsort(-rows.max_sim(query))[:10].tolist() for query in study.queries.matrices[:STAGE_QUERIES]]
         for stage, layout in {"sparse": None, **LAYOUTS}.items():
             settings = {"fixed": 32, "fixed_only": True, "first_stage": "multivector" if layout else "sparse"}

@@ -35,6 +35,7 @@ class Encoded:
     token_ids: Ints | None = None  # (n,) vocabulary ids
     boxes: Floats | None = None  # (n, 4) left, top, right, bottom as shares of the page; empty for other rows
     truncated: bool = False  # whether some of the text has no rows
+    windows: int = 1  # how many parts the model read it in, each without the others' context
     unknown_share: float = 0.0  # of the text's tokens, those that the vocabulary lacks
 
 

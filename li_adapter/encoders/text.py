@@ -72,6 +72,7 @@ class TextEncoder(Encoder):
                 spans=np.concatenate([window.spans[window.scored] for window in text.windows]),
                 token_ids=np.concatenate([window.ids[window.scored] for window in text.windows]),
                 truncated=text.truncated,
+                windows=len(text.windows),
                 unknown_share=text.unknown_share,
             )
             for text, rows in _joined(texts, kept)

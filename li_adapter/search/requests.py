@@ -69,6 +69,8 @@ def _encode_texts(parts: Parts, texts: list[str]) -> list[Encoded]:
             )
         if query.truncated:
             warn("The query is longer than the model reads, and its end was left out. Shorten it.")
+        elif query.windows > 1:
+            warn(f"The query is too long for the model, so it was read in {query.windows} parts. Shorten it.")
         if query.unknown_share >= MOSTLY_UNKNOWN:
             warn("Most of the query's tokens are unknown to the model. Use a model for its language.")
     return queries

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -158,11 +159,16 @@ def test_users_silent_truncation(bert_index, checkpoint, tmp_path):
 
 @pytest.mark.parametrize("words", [90, 300])
 def test_users_long_query(bert_index, words):
-    """The model reads 128 tokens at once. A longer query is read in windows, so there is nothing to warn of."""
+    """The model reads 128 tokens at once. A longer query is read in windows."""
     bert_index.add(["whale", "piano"], ["the whale", "the piano"])
-    whale, piano = (
-        {hit.id: hit.score for hit in bert_index.search("the " * (words - 1) + last)} for last in ("whale", "piano")
-    )
+    with (
+        pytest.warns(LateIndexWarning, match="read in 3 parts")
+        if words > 128
+        else warnings.catch_warnings(action="error")
+    ):
+        whale, piano = (
+            {hit.id: hit.score for hit in bert_index.search("the " * (words - 1) + last)} for last in ("whale", "piano")
+        )
     assert whale["whale"] - whale["piano"] > piano["whale"] - piano["piano"] + 0.5
 
 
