@@ -1,5 +1,6 @@
 """The candidates that one search has scored."""
 
+import math
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 
@@ -10,6 +11,7 @@ from li_adapter.stores.base import PointId, Record
 
 # Estimates use the query in int8. Any within this share of the last hit's score could really be better than it.
 _ESTIMATE_SLACK = 0.003
+_USUAL_QUERY_VALUES = 32 * 128  # rounding errors average out less in a shorter or narrower query
 
 
 class Pool:
@@ -20,6 +22,7 @@ class Pool:
         self._catalog = catalog
         self._blobs: dict[PointId, bytes] = {}  # of the candidates whose score is still an estimate
         self._scorers: dict[int, _native.Query] = {}
+        self._slack = _ESTIMATE_SLACK * math.sqrt(max(_USUAL_QUERY_VALUES / query.size, 1))
 
     def scorer(self, generation: int) -> _native.Query:
         if generation not in self._scorers:
@@ -55,7 +58,7 @@ class Pool:
 
     def finalists(self, count: int) -> list[PointId]:
         threshold = self.threshold(count)
-        threshold -= _ESTIMATE_SLACK * abs(threshold)
+        threshold -= self._slack * abs(threshold)
         return [id for id, score in self.scores.items() if score >= threshold]
 
     def _score(self, ids: Sequence[PointId], exact: bool) -> None:

@@ -106,12 +106,12 @@ class Episode:
         self.check(query, hits, passing)
 
     def search_everything(self):
-        """With enough effort, the hits are the best of all. Near ties for the last place are settled in int8."""
+        """With enough effort, the hits are the best of all."""
         (filter, passing), query = self.some_filter(), rows_of(random_text(self.random, self.topic))
         best = sorted((max_sim(query, self.handles[0].reconstruct(id)) for id in passing), reverse=True)
-        for k, tolerance in ((len(IDS), 1e-4), (5, 5e-3)):
+        for k in (len(IDS), 5):
             hits = self.index.search(query, k, filter=filter, candidates=len(IDS))
-            assert [hit.score for hit in hits] == pytest.approx(best[:k], rel=tolerance, abs=1e-5)
+            assert [hit.score for hit in hits] == pytest.approx(best[:k], rel=1e-4, abs=1e-5)
 
     def rerank(self):
         (filter, passing), ids, query = self.some_filter(), self.some_ids(8), rows_of(random_text(self.random))
