@@ -7,13 +7,14 @@ import numpy as np
 
 from li_adapter.arrays import Floats, Ints
 from li_adapter.codec.centroids import Centroids, cluster
-from li_adapter.codec.codebook import Codebook, energies, residual_directions
+from li_adapter.codec.codebook import CENTROID_BITS, Codebook, energies, residual_directions
 from li_adapter.codec.residuals import ResidualQuantizer
 from li_adapter.parallel import Workers
 
 PRESET_BITS = {"compact": 1.0, "balanced": 1.875, "accurate": 3.875}  # of code, an axis
 
 _MAX_CENTROIDS = 32_768
+_ACCURATE_CENTROIDS = 2.8  # times as many; more would bring its postings past 100 bytes a token
 _MAX_SAMPLE_BYTES = 400_000_000
 _SAMPLE_ROWS_A_CENTROID = 64
 _FEWEST_ROWS_A_CENTROID = 16
@@ -34,7 +35,9 @@ def train(
     rows, lengths = _gather(documents, sample_rows(index_rows, dim), dim)
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     rows -= mean
-    wanted = _centroid_count(4 * index_rows if preset == "accurate" else index_rows)
+    wanted = _centroid_count(index_rows)
+    if preset == "accurate":
+        wanted = min(math.ceil(_ACCURATE_CENTROIDS * wanted), 1 << CENTROID_BITS)
     count = max(1, min(wanted, len(rows) // _FEWEST_ROWS_A_CENTROID))
     # Centroids fit their own sample far better than later documents, so the last few are kept to measure that.
     fitted = len(rows) - len(rows) // 50

@@ -26,9 +26,9 @@ _SMALLEST_STEP = 6
 _FEWEST_HITS = 7
 
 
-def sparse_query(scorer: _native.Query, codebook: Codebook, candidates: int | None) -> Sparse:
+def sparse_query(scorer: _native.Query, codebook: Codebook, candidates: int | None, thorough: bool) -> Sparse:
     """A caller who asks for many candidates gets more probes too."""
-    boost = min(max(math.sqrt((candidates or 0) / 128), 1), 4)
+    boost = min(max(math.sqrt((candidates or 0) / 128), _THOROUGH if thorough else 1), 4)
     centroids = len(codebook.centroids)
     groups = round(_GROUPS * boost) if centroids > _FLAT_CENTROIDS else centroids
     budget = boost * min(_POSTINGS_A_DOCUMENT, _POSTINGS_BY_ROOT / math.sqrt(max(codebook.documents, 1)))

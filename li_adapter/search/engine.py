@@ -51,6 +51,7 @@ class Search:
         self._view = catalog.view
         self._tokens = catalog.collection
         self._scans_multivectors = self._view.manifest.first_stage == "multivector"
+        self._thorough = self._view.manifest.preset == "accurate"
         self._judge = judge
         self._clock = clock
         self._pool = Pool(catalog, query)
@@ -89,8 +90,7 @@ class Search:
         return self._hits(count)
 
     def _effort(self, count: int) -> effort.Plan:
-        thorough = self._view.manifest.preset == "accurate"
-        return effort.plan(count, self._tokens.remote, self._scans_multivectors, thorough)
+        return effort.plan(count, self._tokens.remote, self._scans_multivectors, self._thorough)
 
     def _first_stage(self, depth: int, quota: int | None) -> list[_Queue]:
         generations = [generation for generation in self._view.live if generation]
@@ -116,7 +116,8 @@ class Search:
         return [_Queue(ranking, depth, passing, self._pool.records) for ranking in rankings]
 
     def _probe(self, generation: int, quota: int | None) -> Sparse:
-        return effort.sparse_query(self._pool.scorer(generation), self._catalog.codebook(generation), quota)
+        codebook = self._catalog.codebook(generation)
+        return effort.sparse_query(self._pool.scorer(generation), codebook, quota, self._thorough)
 
     def _rerank(self, queues: list[_Queue], count: int, quota: int | None) -> bool:
         """Scores candidates until more are unlikely to matter. Returns false if the queues ran out first."""
