@@ -21,6 +21,7 @@ from corpora import Corpus, add_corpus_arguments, overlap
 from li_adapter import LateIndex
 
 RUN, RUNS, BATCH, QUERIES = 16, 4, 10_000, 100
+DEEP = 4000  # candidates of a search that shows how much of the loss is the codec's
 
 
 def prepare(folders: list[Path], cache: Path, sizes: list[int], work: Path) -> None:
@@ -67,15 +68,17 @@ def measure(sizes: list[int], work: Path) -> None:
             if end in sizes:
                 measuring.searched(index, queries)
                 run = measuring.searched(index, queries)
-                recall = overlap(run.rankings, plan["truths"][:, sizes.index(end)].tolist())
+                deep = [[hit.id for hit in index.search(query, 10, candidates=DEEP)] for query in queries]
+                truths = plan["truths"][:, sizes.index(end)].tolist()
+                recall = f"{overlap(run.rankings, truths):.3f} ({overlap(deep, truths):.3f})"
                 disk = measuring.disk_bytes(work / "docs" / "segments") / (end * RUN * RUNS)
                 generations = len(index.status().generations)
-                rows.append([f"{end:,}", f"{run.milliseconds:.1f}", f"{recall:.3f}", f"{seconds:.0f}", f"{peak:.0f}"])
+                rows.append([f"{end:,}", f"{run.milliseconds:.1f}", recall, f"{seconds:.0f}", f"{peak:.0f}"])
                 rows[-1] += [f"{disk:.1f}", generations]
                 print(*rows[-1], file=sys.stderr, flush=True)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    header = ["documents", "median ms", "R@10", "build, CPU s", "peak memory, MB", "bytes a token", "generations"]
-    measuring.print_table(header, rows)
+    header = ["documents", "median ms", f"R@10 (from {DEEP:,} candidates)", "build, CPU s", "peak memory, MB"]
+    measuring.print_table([*header, "bytes a token", "generations"], rows)
 
 
 def main() -> None:
