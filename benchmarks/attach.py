@@ -43,7 +43,7 @@ def dense_vectors(corpus: Corpus) -> np.ndarray:
         from sentence_transformers import SentenceTransformer
 
         print(f"Embedding {len(corpus.document_texts):,} texts into {path}", flush=True)
-        model = SentenceTransformer(DENSE_MODEL, model_kwargs={"dtype": torch.bfloat16})
+        model = SentenceTransformer(DENSE_MODEL, model_kwargs={"dtype": torch.bfloat16, "use_kernels": False})
         corpus.cache.mkdir(parents=True, exist_ok=True)
         np.save(path, model.encode_document(corpus.document_texts, batch_size=4).astype(np.float32))
     return np.load(path)

@@ -12,6 +12,8 @@ import servers
 
 from li_adapter.stores import connect
 
+os.environ["USE_HUB_KERNELS"] = "NO"  # for the reference models that tests load themselves
+
 
 @pytest.fixture(scope="session")
 def qdrant_server(tmp_path_factory):

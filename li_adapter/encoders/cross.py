@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from li_adapter.encoders.files import ModelFiles, first_line
-from li_adapter.encoders.torch_network import quiet_libraries
+from li_adapter.encoders.torch_network import ONLY_WEIGHTS, quiet_libraries
 from li_adapter.encoders.torch_runtime import default_device
 from li_adapter.encoders.weights import Weights
 from li_adapter.errors import InputError, ModelError
@@ -99,10 +99,10 @@ def _read(files: ModelFiles) -> tuple[Any, Any]:
                 config=transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False),
                 dtype=torch.float32,
                 attn_implementation="eager",  # left open, a config could name a kernel to download
-                use_safetensors=True,
                 trust_remote_code=False,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
+                **ONLY_WEIGHTS,
             )
         except Exception as error:  # transformers and tokenizers share no narrower base
             raise ModelError(f"Cannot load {files.name}: {first_line(error)[:200]}. {_ADVICE}") from error

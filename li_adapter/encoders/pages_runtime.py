@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from li_adapter.arrays import Floats, Ints
 from li_adapter.encoders.files import ModelFiles, first_line
-from li_adapter.encoders.torch_network import quiet_libraries
+from li_adapter.encoders.torch_network import ONLY_WEIGHTS, quiet_libraries
 from li_adapter.encoders.torch_runtime import default_device
 from li_adapter.errors import InputError, LateIndexError, ModelError, needs_extra
 
@@ -53,7 +53,7 @@ def load_runtime(files: ModelFiles, retriever: str | None, device: str | None, t
     settings = {
         "dtype": torch.float32 if place.type == "cpu" else torch.bfloat16,  # float16 overflows in these models
         "attn_implementation": "sdpa",  # left open, a config could name a kernel to download
-        "use_safetensors": True,
+        **ONLY_WEIGHTS,
     }
     with quiet_libraries():
         try:

@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import transformers
@@ -13,6 +14,9 @@ from torch import Tensor, nn
 from li_adapter.encoders.checkpoint import Checkpoint, Projection
 from li_adapter.encoders.files import first_line
 from li_adapter.errors import ModelError
+
+# By default transformers downloads compiled kernels from the hub, and runs them.
+ONLY_WEIGHTS: dict[str, Any] = {"use_kernels": False, "use_safetensors": True}
 
 _quiet = threading.Lock()  # the switches are global
 
@@ -64,10 +68,10 @@ def _load_backbone(checkpoint: Checkpoint) -> nn.Module:
                 checkpoint.backbone.paths[0].parent,
                 config=config,
                 dtype=torch.float32,
-                use_safetensors=True,
                 trust_remote_code=False,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
+                **ONLY_WEIGHTS,
             )
         except (ValueError, OSError) as error:
             raise ModelError(f"transformers cannot load {name}: {first_line(error)[:200]}. Upgrade it.") from error

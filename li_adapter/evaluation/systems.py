@@ -84,7 +84,13 @@ def embedder(model: str, device: str | None = None, threads: int | None = None) 
         torch.set_num_threads(threads)
     with quiet_libraries():
         try:
-            loaded: Any = SentenceTransformer(files.name, revision=files.commit, device=device, trust_remote_code=False)
+            loaded: Any = SentenceTransformer(
+                files.name,
+                revision=files.commit,
+                device=device,
+                trust_remote_code=False,
+                model_kwargs={"use_kernels": False},
+            )
         except Exception as error:  # the hub, safetensors and both libraries each have their own
             raise ModelError(
                 f"Cannot load {model}: {first_line(error)[:200]}. Name the sentence-transformers model of the vectors."
