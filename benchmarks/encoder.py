@@ -1,7 +1,7 @@
 """Compares the text encoder with sentence-transformers in float32: speed, cold start and retrieval quality.
 
 Both cut documents at 300 tokens and keep long queries whole, so they read the same tokens. Ranking is by exact MaxSim.
-Both sides' vectors are cached.
+Our vectors and the reference's rankings are cached.
 """
 
 import argparse
@@ -27,10 +27,11 @@ OUR_START = """import sys; from li_adapter.encoders.loading import load_encoder
 load_encoder(sys.argv[1], device="cpu", threads=int(sys.argv[2])).encode_queries(["why is the sky blue"])"""
 THEIR_START = """import sys, torch; from sentence_transformers import MultiVectorEncoder
 torch.set_num_threads(int(sys.argv[2]))
-MultiVectorEncoder(sys.argv[1], device="cpu", local_files_only=True).encode_query(["why is the sky blue"])"""
+model = MultiVectorEncoder(sys.argv[1], device="cpu", local_files_only=True, model_kwargs={"use_kernels": False})
+model.encode_query(["why is the sky blue"])"""
 
 
-def load_reference(threads: int) -> Any:
+def load_reference(threads: int, device: str = "cpu") -> Any:
     import torch
     import transformers
     from sentence_transformers import MultiVectorEncoder
@@ -38,7 +39,9 @@ def load_reference(threads: int) -> Any:
     transformers.utils.logging.disable_progress_bar()
     transformers.utils.logging.set_verbosity_error()
     torch.set_num_threads(threads)
-    model = MultiVectorEncoder(DEFAULT_MODEL, device="cpu", model_kwargs={"dtype": torch.float32})
+    model = MultiVectorEncoder(
+        DEFAULT_MODEL, device=device, model_kwargs={"dtype": torch.float32, "use_kernels": False}
+    )
     model[0].document_length, model[0].query_length = DOCUMENT_LENGTH, None
     model[0].query_expansion = model[0].query_expansion | {"strategy": "min"}
     return model
@@ -70,11 +73,12 @@ def compare_speed(corpus: Corpus, reference: Any, threads: int) -> None:
 
 
 def compare_quality(corpus: Corpus, reference: Any) -> None:
-    if not (path := corpus.cache / "corpus-float32.npz").exists():
-        Vectors.of(reference.encode_document(corpus.document_texts, batch_size=8, convert_to_numpy=True)).save(path)
-    documents = Vectors.load(path)
-    queries = reference.encode_query(corpus.query_texts, convert_to_numpy=True)
-    theirs = [np.argsort(-documents.max_sim(query))[:10].tolist() for query in queries]
+    if not (path := corpus.cache / "float32-top.npy").exists():
+        documents = Vectors.of(reference.encode_document(corpus.document_texts, batch_size=8, convert_to_numpy=True))
+        queries = reference.encode_query(corpus.query_texts, convert_to_numpy=True)
+        corpus.cache.mkdir(parents=True, exist_ok=True)
+        np.save(path, [np.argsort(-documents.max_sim(query))[:10] for query in queries])
+    theirs = np.load(path).tolist()
     print(f"R@10 against its vectors: {overlap(corpus.exact_top, theirs):.4f}")
     print(f"nDCG@10: {corpus.ndcg(theirs):.4f} in sentence-transformers, {corpus.ndcg(corpus.exact_top):.4f} here")
 
