@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from li_adapter.arrays import Floats, Ints, unit_rows
+from li_adapter.arrays import Floats, Ints
 from li_adapter.errors import InputError
 
 _SCORES_A_STEP = 1 << 27
@@ -28,9 +28,7 @@ def nearest_centroids(rows: Floats, centroids: Floats, device: str) -> Ints:
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"torch cannot use the device {device!r}. Pass device='cpu', or one that exists.") from error
     step = max(1, _SCORES_A_STEP // len(centroids))
-    labels = [
-        # Unit rows keep half precision in range.
-        (torch.from_numpy(unit_rows(rows[first : first + step])).to(target, precision) @ columns).argmax(dim=1).cpu()
-        for first in range(0, len(rows), step)
-    ]
-    return np.concatenate([part.numpy() for part in labels]).astype(np.uint32)
+    parts = (torch.tensor(rows[first : first + step], device=target) for first in range(0, len(rows), step))
+    # Unit rows keep half precision in range.
+    labels = [(torch.nn.functional.normalize(part, eps=1e-30).to(precision) @ columns).argmax(dim=1) for part in parts]
+    return torch.cat(labels).cpu().numpy().astype(np.uint32)

@@ -20,7 +20,7 @@ _TOLERATED_ERROR = 1e-3
 def sample_inputs(checkpoint: Checkpoint) -> list[tuple[Ints, Ints]]:
     """Token ids and attention masks, in batches of one."""
     tokenizer, length = checkpoint.tokenizer, checkpoint.max_length
-    texts = [tokenizer.document(_DOCUMENT, length, split=False), *(tokenizer.query(text, length) for text in _QUERIES)]
+    texts = tokenizer.documents([_DOCUMENT], length, split=False) + tokenizer.queries(_QUERIES, length)
     return [
         (window.ids[None].astype(np.int64), (np.arange(len(window.ids)) < window.attended)[None].astype(np.int64))
         for text in texts

@@ -27,7 +27,7 @@ class TextEncoder(Encoder):
 
     def encode_queries(self, texts: Sequence[str]) -> list[Encoded]:
         length = min(self._checkpoint.max_length, _QUERY_WINDOW)
-        queries = [self._checkpoint.tokenizer.query(text, length) for text in _checked(texts)]
+        queries = self._checkpoint.tokenizer.queries(_checked(texts), length)
         return self._encode(queries, self._runtimes.for_queries()) if queries else []
 
     def encode_documents(self, texts: Sequence[str]) -> list[Encoded]:
@@ -57,8 +57,7 @@ class TextEncoder(Encoder):
             cached_folder(f"checked/{self.spec.revision}", load)
 
     def _tokenize_documents(self, texts: Sequence[str], *, split: bool) -> list[Tokenized]:
-        tokenizer = self._checkpoint.tokenizer
-        return [tokenizer.document(text, self.spec.document_length, split=split) for text in _checked(texts)]
+        return self._checkpoint.tokenizer.documents(_checked(texts), self.spec.document_length, split=split)
 
     def _encode(self, texts: list[Tokenized], runtime: Runtime) -> list[Encoded]:
         windows = [window for text in texts for window in text.windows]

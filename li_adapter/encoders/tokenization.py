@@ -2,18 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import batched, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import AddedToken, BertWordPieceTokenizer, Tokenizer, normalizers
+from tokenizers import AddedToken, BertWordPieceTokenizer, Encoding, Tokenizer, normalizers
 
 from li_adapter.arrays import Ints
 from li_adapter.encoders.files import ModelFiles, first_line
 from li_adapter.errors import ModelError
+
+_TEXTS_A_BATCH = 128  # tokenised on all cores, since one cannot keep a GPU busy
 
 
 @dataclass(frozen=True)
@@ -95,17 +97,20 @@ class TextTokenizer:
         needed = max(self._tokenizer.get_vocab_size(with_added_tokens=False), max(framing, default=0) + 1)
         return needed <= vocabulary_size and len(self._query.fill) <= max_length
 
-    def query(self, text: str, length: int) -> Tokenized:
-        return self._tokenize(text, self._query, length, split=True)
+    def queries(self, texts: Sequence[str], length: int) -> list[Tokenized]:
+        return list(self._tokenize(texts, self._query, length, split=True))
 
-    def document(self, text: str, length: int, *, split: bool) -> Tokenized:
-        return self._tokenize(text, self._document, length, split=split)
+    def documents(self, texts: Sequence[str], length: int, *, split: bool) -> list[Tokenized]:
+        return list(self._tokenize(texts, self._document, length, split=split))
 
-    def _tokenize(self, text: str, frame: _Frame, length: int, *, split: bool) -> Tokenized:
-        # Lone surrogates, which the tokenizer rejects, become "?" and keep their place.
-        encoding = self._tokenizer.encode(
-            (frame.lead + text).encode(errors="replace").decode(), add_special_tokens=False
-        )
+    def _tokenize(self, texts: Sequence[str], frame: _Frame, length: int, *, split: bool) -> Iterator[Tokenized]:
+        for batch in batched(texts, _TEXTS_A_BATCH, strict=False):
+            # Lone surrogates, which the tokenizer rejects, become "?" and keep their place.
+            written = [(frame.lead + text).encode(errors="replace").decode() for text in batch]
+            for encoding in self._tokenizer.encode_batch(written, add_special_tokens=False):
+                yield self._cut(encoding, frame, length, split=split)
+
+    def _cut(self, encoding: Encoding, frame: _Frame, length: int, *, split: bool) -> Tokenized:
         offsets = np.array(encoding.offsets, np.int32).reshape(-1, 2) - len(frame.lead)
         lead_count = int(np.count_nonzero(offsets[:, 1] <= 0)) if frame.lead else 0
         head = frame.head + encoding.ids[:lead_count]

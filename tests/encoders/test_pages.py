@@ -29,10 +29,15 @@ PAGES = [
 
 @pytest.fixture(scope="module")
 def encoders(tmp_path_factory):
-    return {
-        name: load_encoder(getattr(tiny_page_models, f"write_{name}")(tmp_path_factory.mktemp(name)), threads=1)
-        for name in MODELS
-    }
+    folders = {name: getattr(tiny_page_models, f"write_{name}")(tmp_path_factory.mktemp(name)) for name in MODELS}
+    return {name: load_encoder(folder, device="cpu", threads=1) for name, folder in folders.items()}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU")
+@pytest.mark.parametrize("name", MODELS)
+def test_a_gpu_scores_as_the_cpu_does(encoders, name):
+    on_gpu = load_encoder(encoders[name].spec.name, device="cuda")
+    np.testing.assert_allclose(scores(on_gpu, QUERIES, PAGES), scores(encoders[name], QUERIES, PAGES), 0.02)
 
 
 def scores(encoder, queries, pages):
