@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import batched
@@ -71,6 +72,7 @@ def _translated[**P, R](
         except LateIndexError:
             raise
         except Exception as error:
+            self.load()  # names the cause if another thread has dropped or closed the collection meanwhile
             if isinstance(error, TypeError | ValueError | OverflowError | AttributeError):
                 raise unusable(self.name, error) from error
             raise StoreError(f"Qdrant refused a request to {self.name!r}: {str(error).partition('\n')[0]}") from error
@@ -103,9 +105,16 @@ class EmbeddedCollection(Collection):
             return self._loaded
 
     def unload(self) -> None:
+        """Waits for other threads' requests. Their next ones wait for the database's lock, which the caller holds."""
         shard, self._loaded = self._loaded, None
-        if shard:
-            shard.close()
+        while shard:
+            try:
+                shard.close()
+                break
+            except RuntimeError as error:
+                if "borrowed" not in str(error):  # Edge's only sign of a request in progress
+                    raise
+                time.sleep(0.001)
 
     @override
     @_translated

@@ -1,5 +1,7 @@
 """What `Collection` and `Database` promise, on the embedded store, local mode, REST and gRPC."""
 
+import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,7 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from li_adapter.errors import CollectionExistsError, InputError, MissingCollectionError, StoreError
+from li_adapter.errors import CollectionExistsError, InputError, LateIndexError, MissingCollectionError, StoreError
 from li_adapter.stores import connect
 from li_adapter.stores.base import MULTIVECTOR, SPARSE_VECTOR, MultivectorLayout, Point, Record, Sparse
 from li_adapter.stores.filters import all_of, has_id, to_json
@@ -262,6 +264,27 @@ def test_threads_share_a_collection_and_one_wins_a_claim(collection):
     with ThreadPoolExecutor(6) as pool:
         assert len(set(pool.map(work, range(6)))) == 1
     assert collection.count() == 19
+
+
+@pytest.mark.parametrize("store_kind", ["embedded"])
+@pytest.mark.parametrize("ending", ["drop", "close"])
+def test_a_collection_can_end_while_threads_search_it(database, collection, ending):
+    collection.upsert([Point(number, {}, Sparse([1], [1.0])) for number in range(2000)])
+    searching = threading.Barrier(4)
+
+    def search():
+        searching.wait()
+        for _ in range(200):
+            assert all(len(ranking.ids) == 9 for ranking in collection.search([Sparse([1], [1.0])] * 50, 9))
+
+    with ThreadPoolExecutor(3) as pool:
+        searches = [pool.submit(search) for _ in range(3)]
+        searching.wait()
+        time.sleep(0.01)
+        database.drop(collection.name) if ending == "drop" else database.close()
+    for future in searches:
+        with pytest.raises(LateIndexError, match="no collection" if ending == "drop" else "Open it again"):
+            future.result()
 
 
 def square(half):
