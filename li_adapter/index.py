@@ -143,7 +143,7 @@ class LateIndex:
         if ids is None and not any(leaves(condition or {})):
             raise InputError("delete needs ids, or a filter with at least one condition.")
         named = None if ids is None else has_id(map(point_id_of(parts), as_list(ids, "ids")))
-        parts.tokens.delete(all_of(named or fields.IS_DOCUMENT, condition) or has_id([]))
+        parts.writer.delete(all_of(named or fields.IS_DOCUMENT, condition) or has_id([]))
 
     def search(self, query: Any, k: int = 10, **options: Unpack[SearchOptions]) -> Hits:
         return self._following(lambda parts: self._search(parts, [query], k, options))[0]

@@ -34,7 +34,6 @@ class Codebook:
     frequencies: Floats  # the share of documents that hold each centroid
     overlap: float  # centroids with a greater cosine are partly the same word
     residual_share: float  # of held-out rows' energy, what the centroids leave
-    documents: float  # how many it was expected to serve
 
     @cached_property
     def native(self) -> _native.Codebook:
@@ -95,7 +94,7 @@ class Codebook:
                 "axes": self.quantizer.axes,
                 "widths": self.quantizer.widths,
                 "frequencies": self.frequencies,
-                "statistics": np.array([self.overlap, self.residual_share, self.documents], np.float32),
+                "statistics": np.array([self.overlap, self.residual_share], np.float32),
             }
         )
 
@@ -107,20 +106,13 @@ class Codebook:
                 array = arrays[name]
                 if array.dtype != dtype or array.ndim != dimensions or not (np.abs(array) <= 1e12).all():
                     raise ValueError(f"{name} is malformed")
-            overlap, residual_share, documents = arrays["statistics"].tolist()
+            overlap, residual_share = arrays["statistics"].tolist()
             centroids = Centroids(arrays["centroids"], arrays["centres"], arrays["group_sizes"])
             if not 0 <= overlap < 1 or not len(arrays["frequencies"]) == len(centroids) <= 1 << CENTROID_BITS:
                 raise ValueError("its statistics do not fit its centroids")
             quantizer = ResidualQuantizer(arrays["axes"], arrays["widths"])
             codebook = cls(
-                generation,
-                arrays["mean"],
-                centroids,
-                quantizer,
-                arrays["frequencies"],
-                overlap,
-                residual_share,
-                documents,
+                generation, arrays["mean"], centroids, quantizer, arrays["frequencies"], overlap, residual_share
             )
             _ = codebook.native  # checks the shapes against each other
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

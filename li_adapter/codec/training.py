@@ -50,8 +50,7 @@ def train(
     residual, total = energies(rows[fitted - 1 :], centroids.vectors[labels[fitted - 1 :]])
     frequencies = _frequencies(labels, lengths, len(centroids))
     overlap = _overlap(centroids, labels[chosen[:256]])
-    residual_share, served = residual / max(total, 1e-30), index_rows * len(lengths) / len(rows)
-    return Codebook(generation, mean, centroids, quantizer, frequencies, overlap, residual_share, served)
+    return Codebook(generation, mean, centroids, quantizer, frequencies, overlap, residual / max(total, 1e-30))
 
 
 def _centroid_count(index_rows: int) -> int:

@@ -128,7 +128,7 @@ class FileUpdate:
         by_name = not self._folders and "file" in self._tokens.payload_indexes()
         for records in self._tokens.pages(named if by_name else fields.IS_DOCUMENT, ["file", "line", "page"], _SWEPT):
             if stale := [id for id, payload in records if id not in self._present and is_stale(payload)]:
-                self._tokens.delete(has_id(stale))
+                self._parts.writer.delete(has_id(stale))
                 self._report.removed += len(stale)
 
 

@@ -12,6 +12,7 @@ EXHAUSTIVE_ROWS = 16_384  # generation 0 has no centroids, and every search read
 EXHAUSTIVE_DOCUMENTS = 256
 SETTLED_ROWS = 50_000  # below this, staged rows take too little room to be worth a lasting generation
 MATURE_ROWS = 400_000  # a codebook from this many suits later documents as well as a bulk build's does
+FINAL_ROWS = 2_000_000  # a codebook from this many is near its largest, so a later one would only split the index
 DRIFT = 1.3  # rows whose residuals have this many times the expected energy are off topic
 
 
@@ -34,7 +35,8 @@ def needs_generation(tally: Tally, latest: int, trained_rows: int) -> bool:
         return False
     if trained_rows < MATURE_ROWS:
         return tally.rows >= max(min(3 * trained_rows, MATURE_ROWS), 1.25 * trained_rows)
-    return tally.rows >= 8 * trained_rows or tally.staged_rows >= max(2 * SETTLED_ROWS, tally.rows / 10)
+    outgrown = trained_rows < FINAL_ROWS and tally.rows >= 8 * trained_rows
+    return outgrown or tally.staged_rows >= max(2 * SETTLED_ROWS, tally.rows / 10)
 
 
 def is_bulk(rows: int, tally: Tally) -> bool:

@@ -17,6 +17,7 @@ from li_adapter.limits import MAX_DOCUMENT_ROWS
 from li_adapter.parallel import Workers
 from li_adapter.stored import fields
 from li_adapter.stored.catalog import Catalog
+from li_adapter.stored.manifest import SMALL_INDEX
 from li_adapter.stored.records import new_revision
 from li_adapter.stores.base import Json, Point, PointId, Record
 from li_adapter.stores.filters import all_of
@@ -57,8 +58,18 @@ class Writer:
             for batch in batches(documents, _ROWS_A_TASK * self._workers.threads):
                 points = self._store(batch, pack=True if bulk else None if self._is_mature() else False)
                 staged = sum(point.payload[fields.ROWS] for point in points if fields.STAGED in point.payload)
-                self._tally = self._current_tally() + Tally(len(batch), sum(len(d.rows) for d in batch), staged)
+                self._add_to_tally(Tally(len(batch), sum(len(document.rows) for document in batch), staged))
                 progress(len(batch))
+
+    def delete(self, filter: Json) -> None:
+        if self._catalog.view.documents <= SMALL_INDEX:  # searched alike however far it shrinks
+            self._collection.delete(filter)
+            return
+        with self._writing():
+            self._current_tally()
+            deleted = self._collection.count(filter)
+            self._collection.delete(filter)
+            self._add_to_tally(Tally(-deleted))
 
     def update_copies(self, records: Sequence[Record], remove: Sequence[str]) -> None:
         """Changes payloads alone. The new revision stops a rewrite that read the old ones from restoring them."""
@@ -109,6 +120,11 @@ class Writer:
         self._tally = self._tally or self._count()
         return self._tally
 
+    def _add_to_tally(self, change: Tally) -> None:
+        self._tally = self._current_tally() + change
+        if self._catalog.view.misjudges(self._tally.documents):
+            self._tally = self._count()
+
     def _trained_rows(self) -> int:
         header = self._catalog.headers.get(self._catalog.view.latest)
         return header.index_rows if header else 0
@@ -121,6 +137,8 @@ class Writer:
         return bulk or growth.needs_generation(total, self._catalog.view.latest, self._trained_rows())
 
     def _count(self) -> Tally:
+        """Also tells searches the size, if theirs is far off."""
+
         def rows_of(filter: Json | None) -> tuple[int, int]:
             measured, _ = self._collection.scroll(filter, [fields.ROWS], _MEASURED)
             stated = (payload.get(fields.ROWS) for _, payload in measured)
@@ -130,6 +148,7 @@ class Writer:
 
         staged, staged_rows = rows_of(fields.IS_STAGED)
         packed, packed_rows = rows_of(all_of(fields.IS_DOCUMENT, {"must_not": [fields.IS_STAGED]}))
+        self._catalog.announce_size(staged + packed)
         return Tally(staged + packed, staged_rows + packed_rows, staged_rows)
 
     def _start_generation(self, incoming: Sequence[Document], total: Tally, settled: bool) -> bool:

@@ -11,6 +11,7 @@ from functools import lru_cache
 
 from li_adapter import _native
 from li_adapter.codec.codebook import Codebook
+from li_adapter.stored.manifest import SMALL_INDEX
 from li_adapter.stores.base import Sparse
 
 DEEPENING = 8  # how much longer a first stage's ranking is when it is asked for again
@@ -19,19 +20,22 @@ _PROBES = 48  # centroids a query row
 _FLAT_CENTROIDS = 24_000  # past this, only the groups nearest to the query are scored
 _GROUPS = 48
 _POSTINGS_A_DOCUMENT = 5.0  # Qdrant's time follows the postings that it reads
-_POSTINGS_BY_ROOT = 500  # times the root of the number of documents
+_THINNING = 0.5  # the power of the size by which they fall
 _MARGIN = 4.4
 _THOROUGH = 3  # times the effort, for the accurate preset
+_GROWTH = 0.25  # the power of the size by which effort rises, as more documents outrank a hit by chance
 _SMALLEST_STEP = 6
 _FEWEST_HITS = 7
 
 
-def sparse_query(scorer: _native.Query, codebook: Codebook, candidates: int | None, thorough: bool) -> Sparse:
+def sparse_query(
+    scorer: _native.Query, codebook: Codebook, candidates: int | None, thorough: bool, documents: int
+) -> Sparse:
     """A caller who asks for many candidates gets more probes too."""
     boost = min(max(math.sqrt((candidates or 0) / 128), _THOROUGH if thorough else 1), 4)
     centroids = len(codebook.centroids)
     groups = round(_GROUPS * boost) if centroids > _FLAT_CENTROIDS else centroids
-    budget = boost * min(_POSTINGS_A_DOCUMENT, _POSTINGS_BY_ROOT / math.sqrt(max(codebook.documents, 1)))
+    budget = boost * _POSTINGS_A_DOCUMENT * (SMALL_INDEX / documents) ** _THINNING
     probes = min(round(_PROBES * boost), max(centroids // 4, 1))
     return Sparse(*scorer.probe(probes, groups, codebook.frequencies, budget, codebook.first_index))
 
@@ -59,12 +63,12 @@ class Plan:
 
 
 @lru_cache(maxsize=256)
-def plan(hits: int, remote: bool, multivector: bool, thorough: bool = False) -> Plan:
+def plan(hits: int, remote: bool, multivector: bool, thorough: bool, documents: int) -> Plan:
     hits = max(hits, _FEWEST_HITS)
-    scale = _THOROUGH if thorough else 1
-    most, margin = 3 * hits + 1000 * scale, _MARGIN * scale
+    scale = (_THOROUGH if thorough else 1) * (documents / SMALL_INDEX) ** _GROWTH
+    most, margin = 3 * hits + round(1000 * scale), _MARGIN * scale
     if multivector:  # a scan: its order is poor, and its depth is free
         return Plan(hits, 3 * hits + 170, most, most, margin, remote)
     # Over a network, another round trip costs as much as many candidates.
     first_batch = 3 * hits + 10 + (min(4 * hits, 100) if remote else 0)
-    return Plan(hits, first_batch, min(scale * (14 * hits + 40), most), most, margin, remote)
+    return Plan(hits, first_batch, min(round(scale * (14 * hits + 40)), most), most, margin, remote)

@@ -90,7 +90,7 @@ class Search:
         return self._hits(count)
 
     def _effort(self, count: int) -> effort.Plan:
-        return effort.plan(count, self._tokens.remote, self._scans_multivectors, self._thorough)
+        return effort.plan(count, self._tokens.remote, self._scans_multivectors, self._thorough, self._view.documents)
 
     def _first_stage(self, depth: int, quota: int | None) -> list[_Queue]:
         generations = [generation for generation in self._view.live if generation]
@@ -117,7 +117,7 @@ class Search:
 
     def _probe(self, generation: int, quota: int | None) -> Sparse:
         codebook = self._catalog.codebook(generation)
-        return effort.sparse_query(self._pool.scorer(generation), codebook, quota, self._thorough)
+        return effort.sparse_query(self._pool.scorer(generation), codebook, quota, self._thorough, self._view.documents)
 
     def _rerank(self, queues: list[_Queue], count: int, quota: int | None) -> bool:
         """Scores candidates until more are unlikely to matter. Returns false if the queues ran out first."""

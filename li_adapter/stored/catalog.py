@@ -12,12 +12,13 @@ from li_adapter.codec.blobs import HEADER
 from li_adapter.codec.codebook import MAX_GENERATION, Codebook
 from li_adapter.errors import DamagedIndexError, MissingCollectionError
 from li_adapter.stored import fields, ids
-from li_adapter.stored.manifest import Manifest, Width
+from li_adapter.stored.manifest import SMALL_INDEX, Manifest, Size, Width
 from li_adapter.stored.records import StoredBytes, claim_record, new_revision, read_records, write_record
 from li_adapter.stores.base import Collection, Json, PointId, Record
 from li_adapter.stores.filters import has_id
 
 _HEADERS_A_REQUEST = 16
+_SIZE_SLACK = 1.25
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class View:
     dim: int | None
     latest: int
     live: tuple[int, ...]  # the latest generation and the older ones that hold documents, oldest first
+    documents: int = SMALL_INDEX  # as last announced
+
+    def misjudges(self, documents: int) -> bool:
+        return not 1 / _SIZE_SLACK < max(documents, SMALL_INDEX) / self.documents < _SIZE_SLACK
 
     @property
     def watched(self) -> list[PointId]:
@@ -76,15 +81,20 @@ class Catalog:
             # A writer that finds its generation superseded moves its documents on, so an old one never fills again.
             live = (*self._held(0, latest), latest)
             revision = found[0].payload.get(fields.REVISION)
-            self.view = View(manifest, revision, width.dim if width else None, latest, live)
+            size = read_records(self.collection, [ids.SIZE], Size).get(ids.SIZE, Size())
+            self.view = View(manifest, revision, width.dim if width else None, latest, live, size.documents)
             self._codebooks = {number: codebook for number, codebook in self._codebooks.items() if number in live}
 
     def announce_emptied(self) -> None:
         """Makes every handle refresh if a generation has emptied, so that none keeps searching it."""
         view = self.view
         if self._held(0, view.latest) != list(view.live[:-1]):
-            self.collection.update_payloads([Record(ids.MANIFEST, {fields.REVISION: new_revision()})])
-            self.refresh()
+            self._announce()
+
+    def announce_size(self, documents: int) -> None:
+        if self.view.misjudges(documents):
+            write_record(self.collection, ids.SIZE, Size(max(documents, SMALL_INDEX)))
+            self._announce()
 
     def refresh_if_stale(self) -> View:
         view = self.view
@@ -141,6 +151,10 @@ class Catalog:
             return _native.reconstruct(blob, dim, self.native_codebook(generation_of(blob)))
         except BLOB_ERRORS as error:
             raise damaged_tokens(record, error) from error
+
+    def _announce(self) -> None:
+        self.collection.update_payloads([Record(ids.MANIFEST, {fields.REVISION: new_revision()})])
+        self.refresh()
 
     def _read_new_headers(self) -> None:
         while len(self.headers) < MAX_GENERATION:

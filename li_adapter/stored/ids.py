@@ -62,6 +62,7 @@ def _own(kind: int, number: int) -> str:
 
 MANIFEST = _own(0, 0)
 WIDTH = _own(0, 1)
+SIZE = _own(0, 2)
 
 
 def generation_header(generation: int) -> str:

@@ -11,6 +11,7 @@ from li_adapter.limits import MAX_DIM
 from li_adapter.stored.records import RECORD, StoredBytes, parse_record
 from li_adapter.stores.base import Json
 
+SMALL_INDEX = 10_000  # documents
 FORMAT = 1
 
 type Preset = Literal["compact", "balanced", "accurate"]
@@ -75,3 +76,14 @@ class Width:
     def __post_init__(self) -> None:
         if not 1 <= self.dim <= MAX_DIM:
             raise ValueError(f"the vector width must be from 1 to {MAX_DIM}")
+
+
+@dataclass(frozen=True)
+class Size:
+    """Roughly how many documents there are, which sets a search's effort. A small index does not say."""
+
+    documents: int = SMALL_INDEX
+
+    def __post_init__(self) -> None:
+        if not 0 < self.documents < 2**40:
+            raise ValueError("the number of documents is out of range")

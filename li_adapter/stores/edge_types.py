@@ -32,7 +32,7 @@ def config(multivector: MultivectorLayout | None) -> edge.EdgeConfig:
             vacuum_min_vector_number=100,
             default_segment_number=1,
             indexing_threshold=1,
-            max_segment_size=128 * 1024,
+            max_segment_size=32 * 1024,
         ),
         max_search_threads=1,  # handing segments to a pool costs more than it saves
     )

@@ -176,7 +176,7 @@ class Sync:
 
     def _remove(self, ids: Sequence[PointId]) -> None:
         if ids:
-            self._tokens.delete(has_id(ids))
+            self._parts.writer.delete(has_id(ids))
             self._report.removed += len(ids)
 
     def _refresh(self, records: Sequence[Record]) -> None:

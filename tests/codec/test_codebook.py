@@ -83,7 +83,7 @@ def test_any_misshapen_array_is_refused():
 
 
 def test_effort_rises_only_when_hits_come_from_deep_in_the_ranking():
-    plan = effort.plan(10, remote=False, multivector=False)
+    plan = effort.plan(10, remote=False, multivector=False, thorough=False, documents=10_000)
     assert plan.further_candidates(range(10), plan.first_batch) == 0
     assert plan.further_candidates([*range(8), 30, 38], plan.first_batch) >= plan.first_batch
     assert plan.further_candidates([], plan.first_batch) == 0

@@ -256,10 +256,11 @@ def test_a_warm_search_takes_two_round_trips_or_three_if_attached(build, count, 
     requests, send = [], Requester.__call__
     monkeypatch.setattr(Requester, "__call__", lambda *args, **kwargs: (requests.append(1), send(*args, **kwargs))[1])
     trips = {"plain": [], "widened": []}
+    first_batch = effort.plan(3, remote=True, multivector=False, thorough=False, documents=10_000).first_batch
     for text, filter, candidates in product(texts[:10], (None, where("colour", "red")), (None, 20)):
         requests.clear()
         hits = index.search(text, 3, filter=filter, candidates=candidates)
-        trips["widened" if hits.candidates > effort.plan(3, True, False).first_batch else "plain"].append(len(requests))
+        trips["widened" if hits.candidates > first_batch else "plain"].append(len(requests))
     print(trips)
     assert len(trips["plain"]) >= 20
     assert set(trips["plain"]) == {3 if build.attaches else 2}
