@@ -15,7 +15,7 @@ from li_adapter.codec.codebook import Codebook
 from li_adapter.encoders.base import ModelSpec
 from li_adapter.settings import plan
 from li_adapter.stored.catalog import GenerationHeader
-from li_adapter.stored.manifest import Manifest, Source, Width
+from li_adapter.stored.manifest import Manifest, Size, Source, Width
 from li_adapter.stored.records import RECORD, StoredBytes, parse_record
 from li_adapter.sync.marks import SyncMark
 
@@ -60,7 +60,7 @@ def manifest(data):
     payload = {RECORD: data.decode(errors="replace")}
     with suppress(LateIndexError):
         Manifest.parse(payload)
-    for kind in (GenerationHeader, SyncMark, Width):
+    for kind in (GenerationHeader, Size, SyncMark, Width):
         with suppress(LateIndexError):
             record = parse_record(payload, kind)
             assert kind is not GenerationHeader or record.codebook.ids
@@ -73,6 +73,7 @@ def seeds(target):
         plan(model, {"fixed": 32, "filter_fields": ["a"]}, Source("docs", "text")).manifest,
         GenerationHeader(StoredBytes("ab" * 32, 2), 1000, True),
         SyncMark(1, 1.0, 1.0, 0, ("a",), "at", "5"),
+        Size(),
         Width(128),
     ]
     return {
