@@ -3,7 +3,7 @@ name: li-adapter
 
 services:
   qdrant:
-    image: qdrant/qdrant:v1.19.0
+    image: qdrant/qdrant:v1.21.0
     restart: unless-stopped
     environment:
       QDRANT__TELEMETRY_DISABLED: "true"

@@ -14,7 +14,7 @@ import pytest
 
 from li_adapter.stores import connect
 
-IMAGE = "qdrant/qdrant:v1.19.0"
+IMAGE = "qdrant/qdrant:v1.21.0"
 HOST = "127.0.0.1"
 
 
