@@ -1,7 +1,7 @@
 """How hard a search looks: the centroids that it probes, and the candidates that it reranks.
 
 The constants were tuned on the training queries of SciFact and NFCorpus, to stay about 0.01 of R@10 below an
-exhaustive search.
+exhaustive search. Those for size were tuned on the index of benchmarks/scale.py.
 """
 
 import math
@@ -20,10 +20,11 @@ _PROBES = 48  # centroids a query row
 _FLAT_CENTROIDS = 24_000  # past this, only the groups nearest to the query are scored
 _GROUPS = 48
 _POSTINGS_A_DOCUMENT = 5.0  # Qdrant's time follows the postings that it reads
-_THINNING = 0.5  # the power of the size by which they fall
+_THINNING = 0.35  # the power of the size by which they fall
 _MARGIN = 4.4
 _THOROUGH = 3  # times the effort, for the accurate preset
-_GROWTH = 0.25  # the power of the size by which effort rises, as more documents outrank a hit by chance
+# Powers of the size. The ranking deepens faster than the rerank, since asking a large index twice is slow.
+_MARGIN_GROWTH, _DEPTH_GROWTH = 1 / 16, 1 / 8
 _SMALLEST_STEP = 6
 _FEWEST_HITS = 7
 
@@ -65,10 +66,11 @@ class Plan:
 @lru_cache(maxsize=256)
 def plan(hits: int, remote: bool, multivector: bool, thorough: bool, documents: int) -> Plan:
     hits = max(hits, _FEWEST_HITS)
-    scale = (_THOROUGH if thorough else 1) * (documents / SMALL_INDEX) ** _GROWTH
-    most, margin = 3 * hits + round(1000 * scale), _MARGIN * scale
+    scale, size = _THOROUGH if thorough else 1, documents / SMALL_INDEX
+    most, margin = 3 * hits + 1000 * scale, _MARGIN * scale * size**_MARGIN_GROWTH
     if multivector:  # a scan: its order is poor, and its depth is free
         return Plan(hits, 3 * hits + 170, most, most, margin, remote)
     # Over a network, another round trip costs as much as many candidates.
     first_batch = 3 * hits + 10 + (min(4 * hits, 100) if remote else 0)
-    return Plan(hits, first_batch, min(round(scale * (14 * hits + 40)), most), most, margin, remote)
+    depth = round(scale * (14 * hits + 40) * size**_DEPTH_GROWTH)
+    return Plan(hits, first_batch, min(depth, most), most, margin, remote)
