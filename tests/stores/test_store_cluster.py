@@ -88,7 +88,8 @@ def test_shard_keys_are_kept_apart(nodes, stack, name, protocol):
     assert sorted(first.query([{"query": QUERY._asdict(), "using": SPARSE_VECTOR}], 9)) == [1, 3]
     assert (first.count(), second.count()) == (2, 3)
 
-    assert sorted(whole.open(name).search([QUERY], 9)[0].ids) == [1, 2, 3, 4]
+    # Qdrant may list an id once for each key that holds it.
+    assert set(whole.open(name).search([QUERY], 9)[0].ids) == {1, 2, 3, 4}
     with pytest.raises(StoreError, match="pass shard_key"):
         whole.open(name).upsert([Point(9, {})])
     stack.callback(whole.drop, f"{name}__li")
