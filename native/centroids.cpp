@@ -43,7 +43,7 @@ ByteTable::ByteTable(Matrix<const std::int8_t> values, std::span<const float> sc
     std::iota(ids_.begin(), ids_.end(), 0u);
     for (std::size_t id = 0; id < size(); ++id) {
         const auto row = values[id];
-        const auto target = std::span(values_).subspan(id * zeros_.size());
+        const auto target = std::span(values_).subspan(id * zeros_.size(), zeros_.size());
         int squared = 0, largest = 0;
         for (std::size_t axis = 0; axis < row.size(); ++axis) {
             squared += row[axis] * row[axis];
@@ -52,6 +52,7 @@ ByteTable::ByteTable(Matrix<const std::int8_t> values, std::span<const float> sc
         }
         require(largest <= peak && std::isfinite(scales[id]), "a centroid is out of range");
         longest_ = std::max(longest_, std::abs(scales[id]) * std::sqrt(static_cast<float>(squared)));
+        reach_ = std::max(reach_, reach_of(target, zeros_));
     }
 }
 
@@ -63,6 +64,10 @@ Centroids::Centroids(ByteTable table, ByteTable centres, std::span<const std::ui
         starts_.push_back(starts_.back() + size);
     }
     require(starts_.back() == table_.size(), "the groups do not cover the centroids");
+}
+
+QuantizedTile Centroids::quantize(std::span<const ScoreRow> columns) const {
+    return li::quantize(columns, table_.zeros(), std::max(table_.reach(), centres_.reach()));
 }
 
 std::span<const std::uint32_t> Centroids::members(std::size_t group) const {
@@ -97,7 +102,7 @@ void Centroids::assign(Matrix<const float> rows, std::size_t groups, std::span<s
     std::vector<std::vector<std::size_t>> rows_of_group(centres_.size());
     for (std::size_t first = 0; first < out.size(); first += tile_rows) {
         const std::size_t lanes = std::min(tile_rows, out.size() - first);
-        Tile tile = quantize(columns_of(rows, first, table_.zeros().size()), table_.zeros(), false).tile;
+        Tile tile = quantize(columns_of(rows, first, table_.zeros().size())).tile;
         if (groups >= centres_.size()) {
             const auto best = nearest(tile, table_, table_.ids());
             for (std::size_t lane = 0; lane < lanes; ++lane) out[first + lane] = best[lane].index;

@@ -16,13 +16,14 @@ class ByteTable {
     std::span<const std::uint8_t> zeros() const { return zeros_; }
     std::span<const std::uint32_t> ids() const { return ids_; }
     float longest() const { return longest_; }
+    float reach() const { return reach_; }
 
   private:
     std::size_t dim_;
     std::vector<std::uint8_t> zeros_, values_;
     std::vector<float> scales_;
     std::vector<std::uint32_t> ids_;
-    float longest_ = 0;
+    float longest_ = 0, reach_ = 0;
 };
 
 // Centroids in runs of similar ones. Scoring each run's centre first spares most of a large table.
@@ -31,6 +32,9 @@ class Centroids {
     Centroids(ByteTable table, ByteTable centres, std::span<const std::uint32_t> group_sizes);
 
     const ByteTable& table() const { return table_; }
+
+    // Rows for products with the centroids and with their groups' centres.
+    QuantizedTile quantize(std::span<const ScoreRow> columns) const;
 
     // The centroids in the `groups` best groups of any of the tile's rows.
     std::vector<std::uint32_t> near(const Tile& tile, std::size_t lanes, std::size_t groups) const;

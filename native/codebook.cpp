@@ -29,6 +29,7 @@ Codebook::Codebook(std::uint32_t generation, Centroids centroids, std::span<cons
         for (std::size_t plane = 0; plane < width; ++plane) plane_bytes_[plane] += block_axes / 8;
         longest_levels_ = std::hypot(longest_levels_, static_cast<float>(peak * std::sqrt(block_axes)));
     }
+    level_reach_ = reach_of(std::vector<std::uint8_t>(coded_axes), level_zeros_);  // a zero is also the peak
     levels_.resize(round_up(coded_axes, unpack_axes));
 }
 
@@ -54,7 +55,7 @@ void Codebook::reconstruct(const Tokens& tokens, Matrix<float> out) const {
     for (std::size_t first = 0; first < tokens.size(); first += tile_rows) {
         const std::size_t lanes = std::min(tile_rows, tokens.size() - first);
         for (std::size_t lane = 0; lane < lanes; ++lane) {
-            active_kernel().unpack(codes, &tokens.codes[(first + lane) * codes.code_bytes], levels.data());
+            active_kernel().unpack(codes, tokens.codes.subspan((first + lane) * codes.code_bytes), 1, levels.data());
             for (std::size_t axis = 0; axis < codes.axes; ++axis) {
                 weights[axis].lanes[lane] = static_cast<float>(levels[axis] - level_zeros_[axis]);
             }

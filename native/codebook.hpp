@@ -20,6 +20,7 @@ class Codebook {
     std::span<const float> axes() const { return axes_; }
     std::span<const std::uint8_t> level_zeros() const { return level_zeros_; }
     float longest_levels() const { return longest_levels_; }
+    float level_reach() const { return level_reach_; }
     CodeLayout layout() const;
 
   private:
@@ -28,7 +29,7 @@ class Codebook {
     std::vector<float> mean_, axes_;
     std::array<std::size_t, max_planes> plane_bytes_{};
     std::vector<std::uint8_t> levels_, level_zeros_;
-    float longest_levels_ = 0;
+    float longest_levels_ = 0, level_reach_ = 0;
 };
 
 }  // namespace li

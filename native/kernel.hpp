@@ -17,7 +17,7 @@ inline constexpr std::size_t tile_rows = 32;
 inline constexpr std::size_t block_axes = 16;  // axes that share a bit width and a level table
 inline constexpr std::size_t max_planes = 4;   // bits an axis
 inline constexpr std::size_t unpack_axes = 64;  // level buffers and tables are padded to a multiple of this
-inline constexpr std::size_t narrow_axes = 128;  // axes whose products with levels must sum within 16 bits
+inline constexpr std::size_t run_axes = 64;     // axes whose products are summed in 16 bits, where a set has to
 inline constexpr std::size_t max_axes = 4096;
 
 constexpr std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
@@ -31,10 +31,18 @@ struct alignas(64) Quad {
     std::array<std::int8_t, 4 * tile_rows> bytes;
 };
 
-// Rows in int8. A row's product with unsigned values is `scale * integer product + bias`.
+// Where each row's two 16-bit sums over a run start: minus what the values' zeros add. The first sum takes the first two
+// axes of every quad. A sum may wrap on the way, since it ends within range.
+struct alignas(64) RunStart {
+    std::array<std::int16_t, 2 * tile_rows> sums;
+};
+
+// Rows in int8. A row's product with unsigned values is `scale * (start + integer product)`.
 struct Tile {
     std::vector<Quad> quads;
-    ScoreRow scale, bias;
+    std::vector<RunStart> run_starts;
+    alignas(64) std::array<std::int32_t, tile_rows> start;  // the sum of the runs' starts, had they not wrapped
+    ScoreRow scale;
 };
 
 // Vectors of 7-bit values, each with a scale. Seven bits, because AVX2 saturates on a pair of 8-bit products.
@@ -87,7 +95,9 @@ struct Kernel {
     // Bit r of out[i] says whether scores[i] reaches the threshold in lane r.
     void (*at_least)(std::span<const ScoreRow> scores, const ScoreRow& threshold, std::span<std::uint32_t> out);
 
-    void (*unpack)(const CodeLayout& layout, const std::uint8_t* codes, std::uint8_t* levels);
+    // Writes the levels of the first `count` tokens, each padded to a multiple of `unpack_axes`.
+    void (*unpack)(const CodeLayout& layout, std::span<const std::uint8_t> codes, std::size_t count,
+                   std::uint8_t* levels);
 
     // The sum of weights[i] * (values[i] - zeros[i]), over a multiple of 16 axes.
     float (*dot)(std::span<const float> weights, const std::uint8_t* values, const std::uint8_t* zeros);

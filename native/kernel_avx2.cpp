@@ -10,7 +10,7 @@ namespace {
 struct Avx2 {
     using Ints = __m256i;
     using Floats = __m256;
-    static constexpr std::size_t lanes = 8, batch = 2;
+    static constexpr std::size_t lanes = 8, batch = 2, unpacked_axes = 32;
     static constexpr bool narrow_sums = true;
 
     static Ints load_bytes(const void* source) { return _mm256_loadu_si256(static_cast<const Ints*>(source)); }
@@ -20,7 +20,13 @@ struct Avx2 {
         return _mm256_set1_epi32(quad);
     }
     static Ints add_products(Ints sum, Ints values, const std::int8_t* query) {
-        return _mm256_add_epi16(sum, _mm256_maddubs_epi16(values, load_bytes(query)));
+        const Ints products = _mm256_maddubs_epi16(values, load_bytes(query));
+#if defined(__GNUC__)  // with the intrinsic, GCC regroups an unrolled loop's sums and runs out of registers
+        asm("vpaddw %1, %0, %0" : "+x"(sum) : "x"(products));
+        return sum;
+#else
+        return _mm256_add_epi16(sum, products);
+#endif
     }
     static Ints add_widened(Ints sum, Ints pairs) {
         return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
@@ -42,22 +48,16 @@ struct Avx2 {
     }
     static std::uint32_t at_least(Floats a, Floats b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ)); }
 
-    static void unpack(const CodeLayout& layout, const std::uint8_t* codes, std::uint8_t* levels) {
+    template <std::size_t planes>
+    static void unpack(const std::uint8_t* const (&bits)[planes], const std::uint8_t* table, std::uint8_t* levels) {
         const Ints byte_of_axis = _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303);
         const Ints bit_of_axis = _mm256_set1_epi64x(static_cast<long long>(0x8040201008040201));
-        for (std::size_t axis = 0; axis < layout.axes; axis += 32) {
-            Ints code = _mm256_setzero_si256();
-            const std::uint8_t* plane = codes + axis / 8;
-            LI_UNROLL for (std::size_t p = 0; p < max_planes; ++p) {
-                if (axis / 8 >= layout.plane_bytes[p]) break;
-                const Ints bits = _mm256_and_si256(_mm256_shuffle_epi8(broadcast_quad(plane), byte_of_axis), bit_of_axis);
-                const Ints is_set = _mm256_cmpeq_epi8(bits, bit_of_axis);
-                code = _mm256_or_si256(code, _mm256_and_si256(is_set, _mm256_set1_epi8(static_cast<char>(1 << p))));
-                plane += layout.plane_bytes[p];
-            }
-            _mm256_storeu_si256(reinterpret_cast<Ints*>(levels + axis),
-                                _mm256_shuffle_epi8(load_bytes(&layout.levels[axis]), code));
+        Ints code = _mm256_setzero_si256();
+        LI_UNROLL for (std::size_t p = planes; p-- > 0;) {
+            const Ints bit = _mm256_and_si256(_mm256_shuffle_epi8(broadcast_quad(bits[p]), byte_of_axis), bit_of_axis);
+            code = _mm256_sub_epi8(_mm256_add_epi8(code, code), _mm256_cmpeq_epi8(bit, bit_of_axis));
         }
+        _mm256_storeu_si256(reinterpret_cast<Ints*>(levels), _mm256_shuffle_epi8(load_bytes(table), code));
     }
 };
 

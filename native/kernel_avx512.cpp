@@ -10,7 +10,7 @@ namespace {
 struct Avx512 {
     using Ints = __m512i;
     using Floats = __m512;
-    static constexpr std::size_t lanes = 16, batch = 8;
+    static constexpr std::size_t lanes = 16, batch = 8, unpacked_axes = 64;
     static constexpr bool narrow_sums = false;
 
     static Ints broadcast_quad(const std::uint8_t* values) { return _mm512_broadcastd_epi32(_mm_loadu_si32(values)); }
@@ -36,19 +36,15 @@ struct Avx512 {
     static std::uint32_t at_least(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 
     // A plane's bits are a mask register as they stand.
-    static void unpack(const CodeLayout& layout, const std::uint8_t* codes, std::uint8_t* levels) {
-        for (std::size_t axis = 0; axis < layout.axes; axis += 64) {
-            Ints code = _mm512_setzero_si512();
-            const std::uint8_t* plane = codes + axis / 8;
-            LI_UNROLL for (std::size_t p = 0; p < max_planes; ++p) {
-                if (axis / 8 >= layout.plane_bytes[p]) break;
-                __mmask64 bits;
-                std::memcpy(&bits, plane, sizeof bits);
-                code = _mm512_mask_add_epi8(code, bits, code, _mm512_set1_epi8(static_cast<char>(1 << p)));
-                plane += layout.plane_bytes[p];
-            }
-            _mm512_storeu_si512(levels + axis, _mm512_shuffle_epi8(_mm512_loadu_si512(&layout.levels[axis]), code));
+    template <std::size_t planes>
+    static void unpack(const std::uint8_t* const (&bits)[planes], const std::uint8_t* table, std::uint8_t* levels) {
+        Ints code = _mm512_setzero_si512();
+        LI_UNROLL for (std::size_t p = 0; p < planes; ++p) {
+            __mmask64 mask;
+            std::memcpy(&mask, bits[p], sizeof mask);
+            code = _mm512_mask_add_epi8(code, mask, code, _mm512_set1_epi8(static_cast<char>(1 << p)));
         }
+        _mm512_storeu_si512(levels, _mm512_shuffle_epi8(_mm512_loadu_si512(table), code));
     }
 };
 

@@ -2,6 +2,7 @@
 // is a type of its own file, so code built with one set's compiler flags is never linked in place of another's.
 #pragma once
 
+#include <cstring>
 #include <limits>
 
 #include "kernel.hpp"
@@ -23,48 +24,63 @@ struct Loops {
     static constexpr std::size_t lanes = Set::lanes;
     static constexpr std::size_t vectors = tile_rows / lanes;
     static constexpr std::size_t batch = Set::batch;  // operands that share each load of the query
+    static constexpr std::size_t piece = 8;           // tokens unpacked together
 
     static constexpr std::size_t least(std::size_t a, std::size_t b) { return a < b ? a : b; }
     static Floats load(const ScoreRow& row, std::size_t vector) { return Set::load(&row.lanes[vector * lanes]); }
     static void store(ScoreRow& row, std::size_t vector, Floats value) { Set::store(&row.lanes[vector * lanes], value); }
 
-    // Multiplies the tile with a batch of byte vectors, and hands `emit` each product as floats. A set that sums in
-    // 16 bits widens after every `run` quads.
-    template <std::size_t run>
-    [[gnu::always_inline]] static void multiply(const Tile& tile, const std::uint8_t* const (&operands)[batch],
-                                                std::size_t count, auto emit) {
+    using Operands = const std::uint8_t* [batch];
+    using Sums = Ints[batch][vectors];
+
+    [[gnu::always_inline]] static void add_products(const Tile& tile, const Operands& operands, std::size_t first,
+                                                    std::size_t last, Sums& sums) {
         const Quad* quads = tile.quads.data();
-        const std::size_t quad_count = tile.quads.size();
-        const std::size_t step = Set::narrow_sums ? run : quad_count;
-        Ints sums[batch][vectors]{};
-        for (std::size_t first = 0; first < quad_count; first += step) {
-            Ints partial[batch][vectors]{};
-            const std::size_t last = least(first + step, quad_count);
-            std::size_t quad = first;
-            do {
+        do {
+            LI_UNROLL for (std::size_t step = 0; step < block_axes / 4; ++step, ++first) {
                 LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
-                    const auto values = Set::broadcast_quad(operands[b] + 4 * quad);
+                    const auto values = Set::broadcast_quad(operands[b] + 4 * first);
                     LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
-                        partial[b][v] = Set::add_products(partial[b][v], values, &quads[quad].bytes[4 * lanes * v]);
-                    }
-                }
-            } while (step > 1 && ++quad < last);
-            LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
-                LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
-                    if constexpr (Set::narrow_sums) {
-                        sums[b][v] = Set::add_widened(sums[b][v], partial[b][v]);
-                    } else {
-                        sums[b][v] = partial[b][v];
+                        sums[b][v] = Set::add_products(sums[b][v], values, &quads[first].bytes[4 * lanes * v]);
                     }
                 }
             }
-            if constexpr (!Set::narrow_sums) break;
+        } while (first < last);
+    }
+
+    [[gnu::always_inline]] static void start_at(const void* starts, Sums& sums) {
+        LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
+            LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
+                std::memcpy(&sums[b][v], static_cast<const char*>(starts) + v * sizeof(Ints), sizeof(Ints));
+            }
+        }
+    }
+
+    // Multiplies the tile with a batch of byte vectors, and hands `emit` each product as floats.
+    [[gnu::always_inline]] static void multiply(const Tile& tile, const Operands& operands, std::size_t count,
+                                                auto emit) {
+        Sums sums{};
+        if constexpr (Set::narrow_sums) {
+            constexpr std::size_t run_quads = run_axes / 4;
+            for (std::size_t first = 0; first < tile.quads.size(); first += run_quads) {
+                Sums narrow;
+                start_at(&tile.run_starts[first / run_quads], narrow);
+                add_products(tile, operands, first, least(first + run_quads, tile.quads.size()), narrow);
+                LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
+                    LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
+                        sums[b][v] = Set::add_widened(sums[b][v], narrow[b][v]);
+                    }
+                }
+            }
+        } else {
+            start_at(&tile.start, sums);
+            add_products(tile, operands, 0, tile.quads.size(), sums);
         }
         LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
             if (b >= count) break;
             Floats products[vectors];
             LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
-                products[v] = Set::multiply_add(Set::to_floats(sums[b][v]), load(tile.scale, v), load(tile.bias, v));
+                products[v] = Set::multiply(Set::to_floats(sums[b][v]), load(tile.scale, v));
             }
             emit(b, products);
         }
@@ -74,11 +90,11 @@ struct Loops {
                               std::span<ScoreRow> out) {
         for (std::size_t first = 0; first < ids.size(); first += batch) {
             const std::size_t count = least(batch, ids.size() - first);
-            const std::uint8_t* operands[batch];
+            Operands operands;
             for (std::size_t b = 0; b < batch; ++b) {
                 operands[b] = &source.values[ids[first + least(b, count - 1)] * source.dim];
             }
-            multiply<1>(tile, operands, count, [&](std::size_t b, const Floats(&products)[vectors]) {
+            multiply(tile, operands, count, [&](std::size_t b, const Floats(&products)[vectors]) {
                 const Floats scale = Set::broadcast(source.scales[ids[first + b]]);
                 LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
                     store(out[first + b], v, Set::multiply(products[v], scale));
@@ -87,36 +103,63 @@ struct Loops {
         }
     }
 
-    static void score_tokens(const Tile& tile, const CodeLayout& shared_layout, const Tokens& shared_tokens,
+    static void score_tokens(const Tile& tile, const CodeLayout& layout, const Tokens& shared_tokens,
                              std::span<const std::int32_t> slots, std::span<const ScoreRow> centroid_scores,
                              std::span<ScoreRow> out) {
-        // Copies, which the compiler knows that byte stores cannot change.
-        const CodeLayout layout = shared_layout;
-        const Tokens tokens = shared_tokens;
-        alignas(64) std::uint8_t levels[batch * max_axes];
+        const Tokens tokens = shared_tokens;  // a copy, which the compiler knows that stores cannot change
+        alignas(64) std::uint8_t levels[piece * max_axes];
         const std::size_t stride = round_up(layout.axes, unpack_axes);
-        for (std::size_t first = 0; first < tokens.size(); first += batch) {
-            const std::size_t count = least(batch, tokens.size() - first);
-            const std::uint8_t* operands[batch];
-            const ScoreRow* centroids[batch];
-            for (std::size_t b = 0; b < batch; ++b) {
-                const std::size_t token = first + least(b, count - 1);
-                Set::unpack(layout, &tokens.codes[token * layout.code_bytes], levels + b * stride);
-                operands[b] = levels + b * stride;
-                // The table outgrows the cache, and the products below hide the wait.
-                centroids[b] = &centroid_scores[slots[tokens.centroid(token)]];
-                LI_PREFETCH(&centroids[b]->lanes.front());
-                LI_PREFETCH(&centroids[b]->lanes.back());
-            }
-            multiply<narrow_axes / 4>(tile, operands, count, [&](std::size_t b, const Floats(&products)[vectors]) {
-                const std::size_t token = first + b;
-                const Floats along = Set::broadcast(tokens.centroid_weight(token));
-                const Floats across = Set::broadcast(tokens.residual_weight(token));
-                LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
-                    store(out[token], v,
-                          Set::multiply_add(along, load(*centroids[b], v), Set::multiply(across, products[v])));
+        // The table of centroid scores outgrows the cache, so its rows are asked for a piece ahead.
+        const auto row_of = [&](std::size_t token) -> const ScoreRow& {
+            return centroid_scores[slots[tokens.centroid(token)]];
+        };
+        for (std::size_t start = 0; start < tokens.size(); start += piece) {
+            const std::size_t end = least(start + piece, tokens.size());
+            unpack(layout, tokens.codes.subspan(start * layout.code_bytes), end - start, levels);
+            for (std::size_t first = start; first < end; first += batch) {
+                const std::size_t count = least(batch, end - first);
+                Operands operands;
+                LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
+                    operands[b] = levels + (first - start + least(b, count - 1)) * stride;
+                    const ScoreRow& coming = row_of(least(first + b + piece, tokens.size() - 1));
+                    LI_PREFETCH(&coming.lanes.front());
+                    LI_PREFETCH(&coming.lanes.back());
                 }
-            });
+                multiply(tile, operands, count, [&](std::size_t b, const Floats(&products)[vectors]) {
+                    const std::size_t token = first + b;
+                    const ScoreRow& centroid = row_of(token);
+                    const Floats along = Set::broadcast(tokens.centroid_weight(token));
+                    const Floats across = Set::broadcast(tokens.residual_weight(token));
+                    LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
+                        store(out[token], v, Set::multiply_add(along, load(centroid, v), Set::multiply(across, products[v])));
+                    }
+                });
+            }
+        }
+    }
+
+    template <std::size_t planes>
+    [[gnu::always_inline]] static void unpack_axes_from(std::size_t axis, const CodeLayout& layout,
+                                                        const std::uint8_t* codes, std::size_t count,
+                                                        std::uint8_t* __restrict levels) {
+        const std::size_t stride = round_up(layout.axes, unpack_axes);
+        for (std::size_t token = 0; token < count; ++token) {
+            const std::uint8_t* bits[planes]{codes + token * layout.code_bytes + axis / 8};
+            LI_UNROLL for (std::size_t p = 1; p < planes; ++p) bits[p] = bits[p - 1] + layout.plane_bytes[p - 1];
+            Set::unpack(bits, &layout.levels[axis], levels + token * stride + axis);
+        }
+    }
+
+    // Axes are the outer loop, so that the inner one knows its number of planes.
+    static void unpack(const CodeLayout& layout, std::span<const std::uint8_t> codes, std::size_t count,
+                       std::uint8_t* levels) {
+        static_assert(max_planes == 4);
+        for (std::size_t axis = 0; axis < layout.axes; axis += Set::unpacked_axes) {
+            const auto has_plane = [&](std::size_t plane) { return axis / 8 < layout.plane_bytes[plane]; };
+            if (has_plane(3)) unpack_axes_from<4>(axis, layout, codes.data(), count, levels);
+            else if (has_plane(2)) unpack_axes_from<3>(axis, layout, codes.data(), count, levels);
+            else if (has_plane(1)) unpack_axes_from<2>(axis, layout, codes.data(), count, levels);
+            else unpack_axes_from<1>(axis, layout, codes.data(), count, levels);
         }
     }
 
@@ -143,13 +186,23 @@ struct Loops {
     }
 
     static void maxima(std::span<const ScoreRow> scores, std::span<ScoreRow> out) {
-        for (std::size_t bucket = 0; bucket < out.size(); ++bucket) {
-            Floats best[vectors];
-            for (Floats& value : best) value = Set::broadcast(std::numeric_limits<float>::lowest());
-            for (std::size_t i = bucket; i < scores.size(); i += out.size()) {
-                LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) best[v] = Set::max(best[v], load(scores[i], v));
+        for (ScoreRow& bucket : out) {
+            LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
+                store(bucket, v, Set::broadcast(std::numeric_limits<float>::lowest()));
             }
-            LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) store(out[bucket], v, best[v]);
+        }
+        // A few rows for each bucket at a time, so that a large table is read nearly in order.
+        const std::size_t band = out.size() * (4 + 256 / out.size());
+        for (std::size_t first = 0; first < scores.size(); first += band) {
+            const std::size_t end = least(first + band, scores.size());
+            for (std::size_t bucket = 0; bucket < out.size(); ++bucket) {
+                Floats best[vectors];
+                LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) best[v] = load(out[bucket], v);
+                for (std::size_t i = first + bucket; i < end; i += out.size()) {
+                    LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) best[v] = Set::max(best[v], load(scores[i], v));
+                }
+                LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) store(out[bucket], v, best[v]);
+            }
         }
     }
 
@@ -164,15 +217,21 @@ struct Loops {
     }
 
     static float dot(std::span<const float> weights, const std::uint8_t* values, const std::uint8_t* zeros) {
-        Floats sum{};
-        for (std::size_t axis = 0; axis < weights.size(); axis += lanes) {
-            sum = Set::multiply_add(Set::load(&weights[axis]), Set::difference(values + axis, zeros + axis), sum);
+        Floats sums[block_axes / lanes]{};  // several, since each addition would wait for the last
+        for (std::size_t first = 0; first < weights.size(); first += block_axes) {
+            LI_UNROLL for (std::size_t v = 0; v < block_axes / lanes; ++v) {
+                const std::size_t axis = first + v * lanes;
+                sums[v] = Set::multiply_add(Set::load(&weights[axis]), Set::difference(values + axis, zeros + axis), sums[v]);
+            }
         }
-        return Set::sum(sum);
+        LI_UNROLL for (std::size_t v = 1; v < block_axes / lanes; ++v) {
+            sums[0] = Set::multiply_add(Set::broadcast(1), sums[v], sums[0]);
+        }
+        return Set::sum(sums[0]);
     }
 
     static constexpr Kernel kernel(std::string_view name) {
-        return {name, score_vectors, score_tokens, score_floats, maxima, at_least, Set::unpack, dot};
+        return {name, score_vectors, score_tokens, score_floats, maxima, at_least, unpack, dot};
     }
 };
 

@@ -10,7 +10,7 @@ namespace {
 struct Neon {
     using Ints = int32x4_t;
     using Floats = float32x4_t;
-    static constexpr std::size_t lanes = 4, batch = 2;
+    static constexpr std::size_t lanes = 4, batch = 2, unpacked_axes = 16;
     static constexpr bool narrow_sums = false;
 
     // Values have 7 bits, so the signed dot product serves.
@@ -38,19 +38,15 @@ struct Neon {
         return vaddvq_u32(vandq_u32(vcgeq_f32(a, b), vld1q_u32(bit_of_lane)));
     }
 
-    static void unpack(const CodeLayout& layout, const std::uint8_t* codes, std::uint8_t* levels) {
+    template <std::size_t planes>
+    static void unpack(const std::uint8_t* const (&bits)[planes], const std::uint8_t* table, std::uint8_t* levels) {
         const uint8x16_t bit_of_axis = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
-        for (std::size_t axis = 0; axis < layout.axes; axis += 16) {
-            uint8x16_t code = vdupq_n_u8(0);
-            const std::uint8_t* plane = codes + axis / 8;
-            LI_UNROLL for (std::size_t p = 0; p < max_planes; ++p) {
-                if (axis / 8 >= layout.plane_bytes[p]) break;
-                const uint8x16_t is_set = vtstq_u8(vcombine_u8(vdup_n_u8(plane[0]), vdup_n_u8(plane[1])), bit_of_axis);
-                code = vorrq_u8(code, vandq_u8(is_set, vdupq_n_u8(static_cast<std::uint8_t>(1 << p))));
-                plane += layout.plane_bytes[p];
-            }
-            vst1q_u8(levels + axis, vqtbl1q_u8(vld1q_u8(&layout.levels[axis]), code));
+        uint8x16_t code = vdupq_n_u8(0);
+        LI_UNROLL for (std::size_t p = 0; p < planes; ++p) {
+            const uint8x16_t is_set = vtstq_u8(vcombine_u8(vdup_n_u8(bits[p][0]), vdup_n_u8(bits[p][1])), bit_of_axis);
+            code = vorrq_u8(code, vandq_u8(is_set, vdupq_n_u8(static_cast<std::uint8_t>(1 << p))));
         }
+        vst1q_u8(levels, vqtbl1q_u8(vld1q_u8(table), code));
     }
 };
 

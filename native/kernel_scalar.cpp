@@ -7,7 +7,7 @@ namespace {
 struct Scalar {
     using Ints = std::int32_t;
     using Floats = float;
-    static constexpr std::size_t lanes = 1, batch = 1;
+    static constexpr std::size_t lanes = 1, batch = 1, unpacked_axes = block_axes;
     static constexpr bool narrow_sums = false;
 
     static const std::uint8_t* broadcast_quad(const std::uint8_t* values) { return values; }
@@ -26,15 +26,12 @@ struct Scalar {
     static float sum(Floats value) { return value; }
     static std::uint32_t at_least(Floats a, Floats b) { return a >= b; }
 
-    static void unpack(const CodeLayout& layout, const std::uint8_t* codes, std::uint8_t* levels) {
-        for (std::size_t axis = 0; axis < layout.axes; ++axis) {
+    template <std::size_t planes>
+    static void unpack(const std::uint8_t* const (&bits)[planes], const std::uint8_t* table, std::uint8_t* levels) {
+        for (std::size_t axis = 0; axis < unpacked_axes; ++axis) {
             std::size_t code = 0;
-            const std::uint8_t* plane = codes;
-            for (std::size_t p = 0; p < max_planes && axis / 8 < layout.plane_bytes[p]; ++p) {
-                code |= std::size_t{(plane[axis / 8] >> axis % 8) & 1u} << p;
-                plane += layout.plane_bytes[p];
-            }
-            levels[axis] = layout.levels[axis / block_axes * block_axes + code];
+            for (std::size_t p = 0; p < planes; ++p) code |= std::size_t{(bits[p][axis / 8] >> axis % 8) & 1u} << p;
+            levels[axis] = table[code];
         }
     }
 };

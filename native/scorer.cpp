@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 namespace li {
 namespace {
@@ -26,13 +27,15 @@ void keep_within_budget(std::vector<Term>& terms, std::span<const float> frequen
     for (const Term term : terms) postings += frequencies[term.centroid];
     if (postings <= budget) return;
     const auto worth = [&](Term term) { return term.weight / std::max(1e-9f, frequencies[term.centroid]); };
-    std::vector ranked = terms;
-    std::ranges::sort(ranked, {}, worth);
-    auto weakest_kept = ranked.begin();
-    for (; postings > budget && weakest_kept + 1 != ranked.end(); ++weakest_kept) {
-        postings -= frequencies[weakest_kept->centroid];
+    std::vector<Scored> ranked;
+    for (const Term term : terms) ranked.push_back({worth(term), term.centroid});
+    // A heap, since few terms go: those that do are the frequent ones.
+    std::ranges::make_heap(ranked, std::greater{}, &Scored::score);
+    for (; postings > budget && ranked.size() > 1; ranked.pop_back()) {
+        postings -= frequencies[ranked.front().index];
+        std::ranges::pop_heap(ranked, std::greater{}, &Scored::score);
     }
-    std::erase_if(terms, [&](Term term) { return worth(term) < worth(*weakest_kept); });
+    std::erase_if(terms, [&](Term term) { return worth(term) < ranked.front().score; });
 }
 
 }  // namespace
@@ -76,8 +79,8 @@ Scorer::Scorer(const Codebook& codebook, Matrix<const float> query) : codebook_(
 
         Part& part = parts_.emplace_back();
         part.lanes = std::min(tile_rows, query.rows() - first);
-        part.on_centroids = quantize(columns, table.zeros(), false);
-        part.on_levels = quantize(level_columns, codebook.level_zeros(), true);
+        part.on_centroids = codebook.centroids().quantize(columns);
+        part.on_levels = quantize(level_columns, codebook.level_zeros(), codebook.level_reach());
         part.rows = rows_of(columns);
         part.level_rows = rows_of(level_columns);
         part.slots.assign(table.size(), -1);
@@ -183,7 +186,9 @@ double Scorer::exact_sum(Part& part, const Tokens& tokens) {
     alignas(64) std::array<std::uint8_t, max_axes> levels;
     std::size_t unpacked = tokens.size();
     const auto rescore = [&](std::size_t token, std::size_t lane) {
-        if (token != unpacked) kernel.unpack(layout, &tokens.codes[(unpacked = token) * layout.code_bytes], levels.data());
+        if (std::exchange(unpacked, token) != token) {
+            kernel.unpack(layout, tokens.codes.subspan(token * layout.code_bytes), 1, levels.data());
+        }
         const std::size_t id = tokens.centroid(token);
         const float on_centroid = kernel.dot(rows[lane], &centroids.values[id * centroids.dim], table.zeros().data());
         const float on_levels = kernel.dot(level_rows[lane], levels.data(), codebook_.level_zeros().data());

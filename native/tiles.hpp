@@ -18,9 +18,11 @@ struct QuantizedTile {
     ScoreRow error;  // each row's distance from its int8 version
 };
 
-// Quantises columns for products with unsigned values whose zero is `zeros[axis]` and whose top is twice that. With
-// `narrow`, rows are scaled so that no 16-bit sum can overflow, whatever the values.
-QuantizedTile quantize(std::span<const ScoreRow> columns, std::span<const std::uint8_t> zeros, bool narrow);
+// The length of the longest part of `values - zeros` that one 16-bit sum takes.
+float reach_of(std::span<const std::uint8_t> values, std::span<const std::uint8_t> zeros);
+
+// Quantises columns for products with unsigned values whose zero is `zeros[axis]`, and whose reach is at most `reach`.
+QuantizedTile quantize(std::span<const ScoreRow> columns, std::span<const std::uint8_t> zeros, float reach);
 
 void copy_lane(const Tile& source, std::size_t source_lane, Tile& target, std::size_t target_lane);
 

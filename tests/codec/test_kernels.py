@@ -10,7 +10,7 @@ from codec_samples import codebook_for, decode, documents, pack
 from li_adapter import _native
 from li_adapter.arrays import max_sim
 from li_adapter.codec.blobs import staged_blob
-from li_adapter.codec.centroids import cluster
+from li_adapter.codec.centroids import Centroids, cluster
 from li_adapter.parallel import Workers
 
 
@@ -81,6 +81,16 @@ def test_sums_cannot_overflow_at_the_largest_levels(kernel):
     for query in (every_axis_alike, -every_axis_alike):
         estimate = _native.Query(query, codebook.native).score([bytes(blob)], False)
         assert estimate[0] == pytest.approx(max_sim(query, decode(codebook, bytes(blob))), rel=0.03)
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, -1, 1e9])
+@pytest.mark.parametrize("dim", [48, 128, 200])
+def test_sums_cannot_overflow_at_the_longest_centroids(kernel, dim, scale):
+    signs = np.random.default_rng(0).choice(np.array([-63, 63], np.int8), (40, dim))
+    signs[0], signs[1] = 63, -63
+    centroids = Centroids(signs, signs[:1], np.array([40], np.uint32))
+    rows = (scale * signs).astype(np.float32)
+    assert centroids.assign(rows).tolist() == (np.sign(scale) * signs @ signs.T.astype(float)).argmax(axis=1).tolist()
 
 
 def test_probing_matches_numpy_and_keeps_to_its_budget(case, kernel):
