@@ -22,9 +22,6 @@ class Run(NamedTuple):
     def milliseconds(self) -> float:
         return 1000 * statistics.median(self.seconds)
 
-    def first(self, count: int) -> Run:
-        return Run(self.rankings[:count], self.seconds[:count])
-
 
 def pin_to_one_core() -> None:
     """Child processes inherit it."""

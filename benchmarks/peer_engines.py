@@ -1,12 +1,15 @@
 """Builds and sweeps one peer. peers.py runs this in the peers' own environment, so it imports nothing of ours.
 
-Prints one JSON object: the build's CPU seconds, and for each setting its rankings and the seconds that each took.
+Prints one JSON object: the build's CPU seconds, and for each setting its rankings and the seconds that each took. Then
+each line of input, a setting and a number of queries in JSON, is answered with a line that times them again.
 """
 
 import argparse
 import json
+import math
 import os
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -20,7 +23,7 @@ import numpy as np
 
 Settings = Iterator[tuple[str, Callable[[int], list[int]]]]  # a name, and what ranks the query of a given number
 
-SECONDS_A_SETTING = 3  # a slow setting answers fewer queries, and is compared with us on those
+SECONDS_A_SETTING = 5  # a slow setting answers fewer queries, and is compared with us on those
 FEWEST_QUERIES = 30
 
 
@@ -212,18 +215,17 @@ class QdrantServer(Qdrant):
 ENGINES = {"tachiom": Tachiom, "fast-plaid": FastPlaid, "qdrant": QdrantEmbedded, "qdrant-server": QdrantServer}
 
 
-def sweep(engine: Any) -> Iterator[dict[str, Any]]:
-    for name, search in engine.settings():
-        for number in range(3):
-            search(number)
-        rankings, seconds = [], []
-        for number in range(len(engine.queries)):
-            start = time.perf_counter()
-            rankings.append(search(number))
-            seconds.append(time.perf_counter() - start)
-            if len(seconds) >= FEWEST_QUERIES and sum(seconds) > SECONDS_A_SETTING:
-                break
-        yield {"setting": name, "rankings": rankings, "seconds": seconds}
+def timed(search: Callable[[int], list[int]], count: int, most_seconds: float = math.inf) -> dict[str, Any]:
+    for number in range(3):
+        search(number)
+    rankings, seconds = [], []
+    for number in range(count):
+        start = time.perf_counter()
+        rankings.append(search(number))
+        seconds.append(time.perf_counter() - start)
+        if len(seconds) >= FEWEST_QUERIES and sum(seconds) > most_seconds:
+            break
+    return {"rankings": rankings, "seconds": seconds}
 
 
 def main() -> None:
@@ -241,7 +243,13 @@ def main() -> None:
         start = time.process_time()
         engine.build()
         built.write_text(str(time.process_time() - start))
-    print(json.dumps({"build": float(built.read_text()), "runs": [] if args.build_only else list(sweep(engine))}))
+    if args.build_only:
+        return
+    settings = dict(engine.settings())
+    runs = {name: timed(search, len(engine.queries), SECONDS_A_SETTING) for name, search in settings.items()}
+    print(json.dumps({"build": float(built.read_text()), "runs": runs}), flush=True)
+    for name, count in map(json.loads, sys.stdin):
+        print(json.dumps(timed(settings[name], count)), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import json
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from statistics import median
+from typing import Any
 from urllib.parse import urlsplit
 
 from corpora import Corpus, add_corpus_arguments
@@ -22,30 +24,59 @@ from li_adapter.stores import connect
 
 PEERS = ["tachiom", "fast-plaid", "qdrant"]
 CANDIDATES = (16, 32, 64, 128, 256, 512)
+TURNS = 7
 OURS = "li-adapter"
 
 type Curves = dict[str, list[tuple[float, float]]]  # milliseconds and R@10, by engine
 
 
-def run_peer(python: str, engine: str, corpus: Corpus, url: str | None) -> tuple[float, dict[str, Run]]:
-    command = [python, Path(__file__).with_name("peer_engines.py"), engine, corpus.cache, *(["--url", url] * bool(url))]
-    result = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
-    return result["build"], {run["setting"]: Run(run["rankings"], run["seconds"]) for run in result["runs"]}
+class Peer:
+    """A peer's process, which sweeps its settings and then stays warm to time one again."""
+
+    def __init__(self, python: str, engine: str, corpus: Corpus, url: str | None) -> None:
+        script = Path(__file__).with_name("peer_engines.py")
+        command = [python, script, engine, corpus.cache, *(["--url", url] if url else [])]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        swept = self._answer()
+        self.build_seconds = swept["build"]
+        self.runs = {setting: Run(**run) for setting, run in swept["runs"].items()}
+
+    def again(self, setting: str, queries: int) -> Run:
+        print(json.dumps([setting, queries]), file=self._process.stdin, flush=True)
+        return Run(**self._answer())
+
+    def close(self) -> None:
+        self._process.communicate()
+
+    def _answer(self) -> dict[str, Any]:
+        for line in self._process.stdout:
+            if line.startswith("{"):  # builds print too
+                return json.loads(line)
+        raise subprocess.CalledProcessError(self._process.wait(), self._process.args)
 
 
-def comparison(corpus: Corpus, ours: Run, runs: dict[str, Run]) -> list[str]:
-    """Against the peer's fastest setting that reaches our R@10 on the same queries, or else its most accurate."""
+def comparison(corpus: Corpus, index: LateIndex, peer: Peer) -> list[str]:
+    """Against the peer's fastest setting that reaches our R@10 on the same queries, or else its most accurate.
+
+    The two are then timed in turns, so that both see the machine in the same states.
+    """
+    rankings = measuring.searched(index, corpus.queries.matrices).rankings
 
     def shortfall(run: Run) -> float:
-        return max(corpus.recall(ours.first(len(run.rankings)).rankings) - corpus.recall(run.rankings), 0)
+        return max(corpus.recall(rankings[: len(run.rankings)]) - corpus.recall(run.rankings), 0)
 
-    setting, run = min(runs.items(), key=lambda item: (shortfall(item[1]), item[1].milliseconds))
-    ours = ours.first(len(run.rankings))
+    setting, swept = min(peer.runs.items(), key=lambda item: (shortfall(item[1]), item[1].milliseconds))
+    queries = corpus.queries.matrices[: len(swept.rankings)]
+    turns = [(peer.again(setting, len(queries)), measuring.searched(index, queries)) for _ in range(TURNS)]
+    ratios = [theirs.milliseconds / ours.milliseconds for theirs, ours in turns]
     return [
         setting,
-        str(len(run.rankings)),
-        *(f"{corpus.recall(each.rankings):.3f} / {each.milliseconds:.2f}" for each in (run, ours)),
-        f"{run.milliseconds / ours.milliseconds:.1f}x",
+        str(len(queries)),
+        *(
+            f"{corpus.recall(runs[0].rankings):.3f} / {median(run.milliseconds for run in runs):.2f}"
+            for runs in zip(*turns, strict=True)
+        ),
+        f"{median(ratios):.2f}x ({min(ratios):.1f} to {max(ratios):.1f})",
     ]
 
 
@@ -67,16 +98,14 @@ def compare(corpus: Corpus, python: str, peers: list[str], url: str | None) -> C
         sweep = [measuring.searched(embedded, queries, candidates=count) for count in (*CANDIDATES, None)]
         curves[OURS] = [(run.milliseconds, corpus.recall(run.rankings)) for run in sweep]
         for engine in peers + ["qdrant-server"] * bool(url):
-            build, runs = run_peer(python, engine, corpus, url)
-            # Ours is timed again beside each peer, so that both see the machine in the same state.
-            if engine == "qdrant-server":
-                with on_server(corpus, url) as served:
-                    measuring.searched(served, queries)
-                    rows.append([engine, *comparison(corpus, measuring.searched(served, queries), runs), ""])
-                continue
-            ours = measuring.searched(embedded, queries)
-            rows.append([engine, *comparison(corpus, ours, runs), f"{build:.0f} / {our_build:.0f}"])
-            curves[engine] = [(run.milliseconds, corpus.recall(run.rankings)) for run in runs.values()]
+            with closing(Peer(python, engine, corpus, url)) as peer:
+                if engine == "qdrant-server":
+                    with on_server(corpus, url) as served:
+                        rows.append([engine, *comparison(corpus, served, peer), ""])
+                    continue
+                builds = f"{peer.build_seconds:.0f} / {our_build:.0f}"
+                rows.append([engine, *comparison(corpus, embedded, peer), builds])
+                curves[engine] = [(run.milliseconds, corpus.recall(run.rankings)) for run in peer.runs.values()]
     header = [
         corpus.name,
         "its setting",

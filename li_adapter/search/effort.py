@@ -26,6 +26,7 @@ _THOROUGH = 3  # times the effort, for the accurate preset
 # Powers of the size. The ranking deepens faster than the rerank, since asking a large index twice is slow.
 _MARGIN_GROWTH, _DEPTH_GROWTH = 1 / 16, 1 / 8
 _SMALLEST_STEP = 6
+_ROUND_TRIP = 20  # the candidates that one costs as much as
 _FEWEST_HITS = 7
 
 
@@ -58,9 +59,9 @@ class Plan:
         """
         deepest = hit_ranks[-math.ceil(0.3 * len(hit_ranks)) :]
         more = round(self.margin * (sum(deepest) / len(deepest) + 1)) - reranked if deepest else 0
-        if more < _SMALLEST_STEP:
-            return 0
-        return more + reranked // 2 if self.remote else min(more, max(reranked, self.first_batch))
+        if self.remote:
+            return more if more >= _ROUND_TRIP else 0
+        return min(more, max(reranked, self.first_batch)) if more >= _SMALLEST_STEP else 0
 
 
 @lru_cache(maxsize=256)
@@ -70,7 +71,7 @@ def plan(hits: int, remote: bool, multivector: bool, thorough: bool, documents: 
     most, margin = 3 * hits + 1000 * scale, _MARGIN * scale * size**_MARGIN_GROWTH
     if multivector:  # a scan: its order is poor, and its depth is free
         return Plan(hits, 3 * hits + 170, most, most, margin, remote)
-    # Over a network, another round trip costs as much as many candidates.
+    # Over a network, the first batch is large enough to be most searches' only one.
     first_batch = 3 * hits + 10 + (min(4 * hits, 100) if remote else 0)
     depth = round(scale * (14 * hits + 40) * size**_DEPTH_GROWTH)
     return Plan(hits, first_batch, min(depth, most), most, margin, remote)
