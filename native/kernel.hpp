@@ -81,10 +81,9 @@ struct Kernel {
     void (*score_vectors)(const Tile& tile, const ByteVectors& vectors, std::span<const std::uint32_t> ids,
                           std::span<ScoreRow> out);
 
-    // out[t] = centroid_weight(t) * centroid_scores[slots[centroid(t)]] + residual_weight(t) * (tile . levels(t))
+    // out[t] = centroid_weight(t) * centroid_scores[t] + residual_weight(t) * (tile . levels(t))
     void (*score_tokens)(const Tile& tile, const CodeLayout& layout, const Tokens& tokens,
-                         std::span<const std::int32_t> slots, std::span<const ScoreRow> centroid_scores,
-                         std::span<ScoreRow> out);
+                         std::span<const ScoreRow* const> centroid_scores, std::span<ScoreRow> out);
 
     // out[i] = sum over axes of rows[i][axis] * columns[axis], in float32
     void (*score_floats)(std::span<const ScoreRow> columns, std::span<const float> rows, std::span<ScoreRow> out);

@@ -104,15 +104,10 @@ struct Loops {
     }
 
     static void score_tokens(const Tile& tile, const CodeLayout& layout, const Tokens& shared_tokens,
-                             std::span<const std::int32_t> slots, std::span<const ScoreRow> centroid_scores,
-                             std::span<ScoreRow> out) {
+                             std::span<const ScoreRow* const> centroid_scores, std::span<ScoreRow> out) {
         const Tokens tokens = shared_tokens;  // a copy, which the compiler knows that stores cannot change
         alignas(64) std::uint8_t levels[piece * max_axes];
         const std::size_t stride = round_up(layout.axes, unpack_axes);
-        // The table of centroid scores outgrows the cache, so its rows are asked for a piece ahead.
-        const auto row_of = [&](std::size_t token) -> const ScoreRow& {
-            return centroid_scores[slots[tokens.centroid(token)]];
-        };
         for (std::size_t start = 0; start < tokens.size(); start += piece) {
             const std::size_t end = least(start + piece, tokens.size());
             unpack(layout, tokens.codes.subspan(start * layout.code_bytes), end - start, levels);
@@ -121,13 +116,14 @@ struct Loops {
                 Operands operands;
                 LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
                     operands[b] = levels + (first - start + least(b, count - 1)) * stride;
-                    const ScoreRow& coming = row_of(least(first + b + piece, tokens.size() - 1));
+                    // The table outgrows the cache, so its rows are asked for a piece ahead.
+                    const ScoreRow& coming = *centroid_scores[least(first + b + piece, tokens.size() - 1)];
                     LI_PREFETCH(&coming.lanes.front());
                     LI_PREFETCH(&coming.lanes.back());
                 }
                 multiply(tile, operands, count, [&](std::size_t b, const Floats(&products)[vectors]) {
                     const std::size_t token = first + b;
-                    const ScoreRow& centroid = row_of(token);
+                    const ScoreRow& centroid = *centroid_scores[token];
                     const Floats along = Set::broadcast(tokens.centroid_weight(token));
                     const Floats across = Set::broadcast(tokens.residual_weight(token));
                     LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {

@@ -134,19 +134,19 @@ std::vector<Term> Scorer::probe(std::size_t probes, std::size_t groups, std::spa
 }
 
 std::span<const ScoreRow> Scorer::score_tokens(Part& part, const Tokens& tokens) {
-    if (part.scored < part.slots.size()) {
-        missing_.clear();
-        for (std::size_t token = 0; token < tokens.size(); ++token) {
-            const std::size_t centroid = tokens.centroid(token);
-            if (part.slots[centroid] >= 0) continue;
-            part.slots[centroid] = static_cast<std::int32_t>(part.scored + missing_.size());
-            missing_.push_back(static_cast<std::uint32_t>(centroid));
+    missing_.clear();
+    token_centroids_.resize(tokens.size());
+    for (std::size_t token = 0; token < tokens.size(); ++token) {
+        std::int32_t& slot = part.slots[tokens.centroid(token)];
+        if (slot < 0) {
+            slot = static_cast<std::int32_t>(part.scored + missing_.size());
+            missing_.push_back(static_cast<std::uint32_t>(tokens.centroid(token)));
         }
-        score_missing(part);
+        token_centroids_[token] = &part.centroid_scores[slot];
     }
+    score_missing(part);
     const auto scores = token_scores_.take(tokens.size());
-    active_kernel().score_tokens(part.on_levels.tile, codebook_.layout(), tokens, part.slots, part.centroid_scores,
-                                 scores);
+    active_kernel().score_tokens(part.on_levels.tile, codebook_.layout(), tokens, token_centroids_, scores);
     return scores;
 }
 

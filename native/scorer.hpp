@@ -55,6 +55,7 @@ class Scorer {
     double mean_score_ = 0;
     std::vector<Part> parts_;
     std::vector<std::uint32_t> missing_;
+    std::vector<const ScoreRow*> token_centroids_;
     ScoreBuffer token_scores_;
 };
 

@@ -21,7 +21,7 @@ _FLAT_CENTROIDS = 24_000  # past this, only the groups nearest to the query are 
 _GROUPS = 48
 _POSTINGS_A_DOCUMENT = 5.0  # Qdrant's time follows the postings that it reads
 _THINNING = 0.35  # the power of the size by which they fall
-_MARGIN = 4.4
+_MARGIN = 4.0
 _THOROUGH = 3  # times the effort, for the accurate preset
 # Powers of the size. The ranking deepens faster than the rerank, since asking a large index twice is slow.
 _MARGIN_GROWTH, _DEPTH_GROWTH = 1 / 16, 1 / 8
