@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from li_adapter.arrays import Floats
+from li_adapter.arrays import Floats, row_dots
 
 BLOCK = 16  # axes that share a bit width
 MAX_WIDTH = 4
@@ -17,6 +17,10 @@ _POSITIVE_LEVELS = ([6], [3, 10], [2, 6, 11, 17], [1, 3, 5, 7, 10, 13, 16, 21])
 _LEVEL_UNITS = np.array([0.133, 0.151, 0.125, 0.129], np.float32)
 _DISTORTION = np.array([1, 0.3634, 0.1175, 0.0345, 0.0095])  # at 0 to 4 bits
 LEVELS = np.array([np.resize([-level for level in reversed(half)] + half, BLOCK) for half in _POSITIVE_LEVELS], np.int8)
+
+# Trying these takes 15% off the squared error at four bits an axis, and only 2% at two.
+_STRETCHES = np.array([0.8, 0.9, 1, 1.1, 1.2], np.float32)
+_FINE_WIDTH = 3
 
 # Boundaries between levels fall on multiples of a half, so a table by half step finds the nearest level exactly.
 _REACH = 64
@@ -55,15 +59,33 @@ class ResidualQuantizer:
     def encode(self, directions: Floats) -> tuple[NDArray[np.uint8], Floats]:
         """Returns each unit direction's bit planes, and the direction that they decode to."""
         half_steps = directions @ self._to_half_steps
-        half_steps += _REACH
-        cells = half_steps.clip(0, 2 * _REACH - 1, out=half_steps).astype(np.intp)
-        cells += (self.widths.astype(np.intp) - 1).repeat(BLOCK) * 2 * _REACH
+        if self.widths.mean() >= _FINE_WIDTH:
+            half_steps *= self._best_stretches(half_steps)[:, None]
+        cells = self._cells(half_steps)
         codes = _CODE_BY_HALF_STEP.take(cells)
         planes = [
             np.packbits(codes[:, : BLOCK * np.count_nonzero(self.widths > plane)] & 1 << plane, 1, bitorder="little")
             for plane in range(self.widths[0])
         ]
         return np.hstack(planes), _LEVEL_BY_HALF_STEP.take(cells) @ self.axes
+
+    def _cells(self, half_steps: Floats) -> NDArray[np.intp]:
+        """Each value's place in the tables by half step."""
+        shifted = half_steps + _REACH
+        cells = shifted.clip(0, 2 * _REACH - 1, out=shifted).astype(np.intp)
+        cells += (self.widths.astype(np.intp) - 1).repeat(BLOCK) * 2 * _REACH
+        return cells
+
+    def _best_stretches(self, half_steps: Floats) -> Floats:
+        """A token's length is stored apart, so a row may be stretched to wherever it rounds to the best direction."""
+        squared_steps = np.square(self.axes).sum(axis=1)
+        cosines = []
+        for stretch in _STRETCHES:
+            levels = _LEVEL_BY_HALF_STEP.take(self._cells(half_steps * stretch))
+            weighted = levels * squared_steps
+            cosines.append(row_dots(weighted, half_steps) / np.sqrt(row_dots(weighted, levels)))
+        best: Floats = _STRETCHES[np.argmax(cosines, axis=0)]
+        return best
 
 
 def _allocate(variances: NDArray[np.float64], bits_an_axis: float) -> NDArray[np.uint8]:

@@ -3,6 +3,8 @@ import pytest
 import safetensors.numpy
 from codec_samples import codebook_for, decode, documents, pack
 
+from li_adapter.arrays import row_dots, unit_rows
+from li_adapter.codec import residuals
 from li_adapter.codec.codebook import Codebook
 from li_adapter.codec.training import train
 from li_adapter.errors import DamagedIndexError
@@ -22,6 +24,19 @@ def test_presets_take_their_bytes_and_remove_most_of_the_residual(preset, token_
     codebook, later = codebook_for(documents(128), preset), documents(128, seed=1)
     assert len(pack(codebook, later)[0]) == 20 + token_bytes * len(later[0])
     assert error_of(codebook, later) < share * codebook.residual_share
+
+
+def test_stretching_never_rounds_a_direction_worse_and_helps_heavy_tails(monkeypatch):
+    directions = unit_rows(np.random.default_rng(0).standard_t(5, (2000, 64)).astype(np.float32))
+    quantizer = residuals.ResidualQuantizer.fit(directions, 3.875)
+
+    def errors():
+        return 1 - row_dots(unit_rows(quantizer.encode(directions)[1]), directions)
+
+    stretched = errors()
+    monkeypatch.setattr(residuals, "_STRETCHES", np.ones(1, np.float32))
+    assert (stretched <= errors() + 1e-6).all()
+    assert stretched.mean() < 0.85 * errors().mean()
 
 
 def test_vectors_far_from_centred_lose_no_more_than_their_spread():
