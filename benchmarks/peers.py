@@ -25,6 +25,7 @@ from li_adapter.stores import connect
 PEERS = ["tachiom", "fast-plaid", "qdrant"]
 CANDIDATES = (16, 32, 64, 128, 256, 512)
 TURNS = 7
+CONTENDERS, SWEEP_NOISE = 3, 1.6
 OURS = "li-adapter"
 
 type Curves = dict[str, list[tuple[float, float]]]  # milliseconds and R@10, by engine
@@ -55,23 +56,36 @@ class Peer:
         raise subprocess.CalledProcessError(self._process.wait(), self._process.args)
 
 
+def ratios_of(turns: list[tuple[Run, Run]]) -> list[float]:
+    return [theirs.milliseconds / ours.milliseconds for theirs, ours in turns]
+
+
 def comparison(corpus: Corpus, index: LateIndex, peer: Peer) -> list[str]:
     """Against the peer's fastest setting that reaches our R@10 on the same queries, or else its most accurate.
 
-    The two are then timed in turns, so that both see the machine in the same states.
+    The sweep's times are noisy, so the likeliest few settings are timed again, in turns with us.
     """
     rankings = measuring.searched(index, corpus.queries.matrices).rankings
 
     def shortfall(run: Run) -> float:
         return max(corpus.recall(rankings[: len(run.rankings)]) - corpus.recall(run.rankings), 0)
 
-    setting, swept = min(peer.runs.items(), key=lambda item: (shortfall(item[1]), item[1].milliseconds))
-    queries = corpus.queries.matrices[: len(swept.rankings)]
-    turns = [(peer.again(setting, len(queries)), measuring.searched(index, queries)) for _ in range(TURNS)]
-    ratios = [theirs.milliseconds / ours.milliseconds for theirs, ours in turns]
+    ordered = sorted(peer.runs.items(), key=lambda item: (shortfall(item[1]), item[1].milliseconds))
+    best = ordered[0][1]
+    contenders = [
+        setting
+        for setting, run in ordered[:CONTENDERS]
+        if shortfall(run) == shortfall(best) and run.milliseconds < SWEEP_NOISE * best.milliseconds
+    ]
+    timed: dict[str, list[tuple[Run, Run]]] = {setting: [] for setting in contenders}
+    for setting in contenders * TURNS:
+        queries = corpus.queries.matrices[: len(peer.runs[setting].rankings)]
+        timed[setting].append((peer.again(setting, len(queries)), measuring.searched(index, queries)))
+    setting, turns = min(timed.items(), key=lambda item: median(ratios_of(item[1])))
+    ratios = ratios_of(turns)
     return [
         setting,
-        str(len(queries)),
+        str(len(peer.runs[setting].rankings)),
         *(
             f"{corpus.recall(runs[0].rankings):.3f} / {median(run.milliseconds for run in runs):.2f}"
             for runs in zip(*turns, strict=True)
