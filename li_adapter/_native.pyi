@@ -41,5 +41,8 @@ class Query:
     ) -> tuple[list[int], list[float]]:
         """The sparse query: `first_index` plus each probed centroid, and its weight."""
 
-    def score(self, blobs: Sequence[bytes], exact: bool) -> Floats:
-        """MaxSim against blobs that are staged or of this codebook; unless `exact`, with the query in int8."""
+    def score(self, blobs: Sequence[bytes], exact: bool, skim: bool = False) -> Floats:
+        """MaxSim against blobs that are staged or of this codebook; unless `exact`, with the query in int8.
+
+        `skim` makes that estimate faster, and at times a little low, by leaving out unlikely tokens.
+        """

@@ -22,6 +22,9 @@ Codebook::Codebook(std::uint32_t generation, Centroids centroids, std::span<cons
         const auto table = levels[width - 1u].first(std::size_t{1} << width);
         const int peak = std::max(-int{std::ranges::min(table)}, int{std::ranges::max(table)});
         require(peak <= 63, "a level is out of range");
+        float usual = 0;
+        for (const int level : table) usual += static_cast<float>(std::abs(level)) / static_cast<float>(table.size());
+        usual_levels_.insert(usual_levels_.end(), block_axes, usual);
         for (std::size_t code = 0; code < block_axes; ++code) {
             levels_.push_back(static_cast<std::uint8_t>(table[code % table.size()] + peak));
         }
@@ -55,7 +58,8 @@ void Codebook::reconstruct(const Tokens& tokens, Matrix<float> out) const {
     for (std::size_t first = 0; first < tokens.size(); first += tile_rows) {
         const std::size_t lanes = std::min(tile_rows, tokens.size() - first);
         for (std::size_t lane = 0; lane < lanes; ++lane) {
-            active_kernel().unpack(codes, tokens.codes.subspan((first + lane) * codes.code_bytes), 1, levels.data());
+            const auto token = static_cast<std::uint32_t>(first + lane);
+            active_kernel().unpack(codes, tokens.codes.data(), {&token, 1}, levels.data());
             for (std::size_t axis = 0; axis < codes.axes; ++axis) {
                 weights[axis].lanes[lane] = static_cast<float>(levels[axis] - level_zeros_[axis]);
             }

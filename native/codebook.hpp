@@ -19,6 +19,7 @@ class Codebook {
     std::span<const float> mean() const { return mean_; }
     std::span<const float> axes() const { return axes_; }
     std::span<const std::uint8_t> level_zeros() const { return level_zeros_; }
+    std::span<const float> usual_levels() const { return usual_levels_; }  // each axis's mean magnitude
     float longest_levels() const { return longest_levels_; }
     float level_reach() const { return level_reach_; }
     CodeLayout layout() const;
@@ -26,7 +27,7 @@ class Codebook {
   private:
     std::uint32_t generation_;
     Centroids centroids_;
-    std::vector<float> mean_, axes_;
+    std::vector<float> mean_, axes_, usual_levels_;
     std::array<std::size_t, max_planes> plane_bytes_{};
     std::vector<std::uint8_t> levels_, level_zeros_;
     float longest_levels_ = 0, level_reach_ = 0;

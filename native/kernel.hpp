@@ -81,9 +81,15 @@ struct Kernel {
     void (*score_vectors)(const Tile& tile, const ByteVectors& vectors, std::span<const std::uint32_t> ids,
                           std::span<ScoreRow> out);
 
-    // out[t] = centroid_weight(t) * centroid_scores[t] + residual_weight(t) * (tile . levels(t))
+    // With t = chosen[i], out[i] = centroid_weight(t) * centroid_scores[t] + residual_weight(t) * (tile . levels(t))
     void (*score_tokens)(const Tile& tile, const CodeLayout& layout, const Tokens& tokens,
-                         std::span<const ScoreRow* const> centroid_scores, std::span<ScoreRow> out);
+                         std::span<const ScoreRow* const> centroid_scores, std::span<const std::uint32_t> chosen,
+                         std::span<ScoreRow> out);
+
+    // Lists the tokens whose centroid's part, plus `lift` times their residual's weight, reaches the best such part in
+    // any of the first `lanes` lanes. Returns their number. `out` has room for every token.
+    std::size_t (*contenders)(const Tokens& tokens, std::span<const ScoreRow* const> centroid_scores,
+                              const ScoreRow& lift, std::size_t lanes, std::span<std::uint32_t> out);
 
     // out[i] = sum over axes of rows[i][axis] * columns[axis], in float32
     void (*score_floats)(std::span<const ScoreRow> columns, std::span<const float> rows, std::span<ScoreRow> out);
@@ -94,8 +100,8 @@ struct Kernel {
     // Bit r of out[i] says whether scores[i] reaches the threshold in lane r.
     void (*at_least)(std::span<const ScoreRow> scores, const ScoreRow& threshold, std::span<std::uint32_t> out);
 
-    // Writes the levels of the first `count` tokens, each padded to a multiple of `unpack_axes`.
-    void (*unpack)(const CodeLayout& layout, std::span<const std::uint8_t> codes, std::size_t count,
+    // Writes the levels of the chosen tokens, each padded to a multiple of `unpack_axes`.
+    void (*unpack)(const CodeLayout& layout, const std::uint8_t* codes, std::span<const std::uint32_t> chosen,
                    std::uint8_t* levels);
 
     // The sum of weights[i] * (values[i] - zeros[i]), over a multiple of 16 axes.

@@ -104,58 +104,90 @@ struct Loops {
     }
 
     static void score_tokens(const Tile& tile, const CodeLayout& layout, const Tokens& shared_tokens,
-                             std::span<const ScoreRow* const> centroid_scores, std::span<ScoreRow> out) {
+                             std::span<const ScoreRow* const> centroid_scores, std::span<const std::uint32_t> chosen,
+                             std::span<ScoreRow> out) {
         const Tokens tokens = shared_tokens;  // a copy, which the compiler knows that stores cannot change
         alignas(64) std::uint8_t levels[piece * max_axes];
         const std::size_t stride = round_up(layout.axes, unpack_axes);
-        for (std::size_t start = 0; start < tokens.size(); start += piece) {
-            const std::size_t end = least(start + piece, tokens.size());
-            unpack(layout, tokens.codes.subspan(start * layout.code_bytes), end - start, levels);
+        for (std::size_t start = 0; start < chosen.size(); start += piece) {
+            const std::size_t end = least(start + piece, chosen.size());
+            unpack(layout, tokens.codes.data(), chosen.subspan(start, end - start), levels);
             for (std::size_t first = start; first < end; first += batch) {
                 const std::size_t count = least(batch, end - first);
                 Operands operands;
                 LI_UNROLL for (std::size_t b = 0; b < batch; ++b) {
                     operands[b] = levels + (first - start + least(b, count - 1)) * stride;
                     // The table outgrows the cache, so its rows are asked for a piece ahead.
-                    const ScoreRow& coming = *centroid_scores[least(first + b + piece, tokens.size() - 1)];
+                    const ScoreRow& coming = *centroid_scores[chosen[least(first + b + piece, chosen.size() - 1)]];
                     LI_PREFETCH(&coming.lanes.front());
                     LI_PREFETCH(&coming.lanes.back());
                 }
                 multiply(tile, operands, count, [&](std::size_t b, const Floats(&products)[vectors]) {
-                    const std::size_t token = first + b;
+                    const std::size_t token = chosen[first + b];
                     const ScoreRow& centroid = *centroid_scores[token];
                     const Floats along = Set::broadcast(tokens.centroid_weight(token));
                     const Floats across = Set::broadcast(tokens.residual_weight(token));
                     LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
-                        store(out[token], v, Set::multiply_add(along, load(centroid, v), Set::multiply(across, products[v])));
+                        store(out[first + b], v,
+                              Set::multiply_add(along, load(centroid, v), Set::multiply(across, products[v])));
                     }
                 });
             }
         }
     }
 
+    static std::size_t contenders(const Tokens& shared_tokens, std::span<const ScoreRow* const> centroid_scores,
+                                  const ScoreRow& lift, std::size_t used_lanes, std::span<std::uint32_t> out) {
+        const Tokens tokens = shared_tokens;
+        Floats best[vectors];
+        for (Floats& value : best) value = Set::broadcast(std::numeric_limits<float>::lowest());
+        for (std::size_t token = 0; token < tokens.size(); ++token) {
+            const ScoreRow& coming = *centroid_scores[least(token + 2 * piece, tokens.size() - 1)];
+            LI_PREFETCH(&coming.lanes.front());
+            LI_PREFETCH(&coming.lanes.back());
+            const Floats along = Set::broadcast(tokens.centroid_weight(token));
+            LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
+                best[v] = Set::max(best[v], Set::multiply(along, load(*centroid_scores[token], v)));
+            }
+        }
+        const std::uint32_t used = ~std::uint32_t{0} >> (tile_rows - used_lanes);
+        std::size_t count = 0;
+        for (std::uint32_t token = 0; token < tokens.size(); ++token) {
+            const Floats along = Set::broadcast(tokens.centroid_weight(token));
+            const Floats across = Set::broadcast(tokens.residual_weight(token));
+            std::uint32_t reached = 0;
+            LI_UNROLL for (std::size_t v = 0; v < vectors; ++v) {
+                const Floats part = Set::multiply(along, load(*centroid_scores[token], v));
+                reached |= Set::at_least(Set::multiply_add(across, load(lift, v), part), best[v]) << (v * lanes);
+            }
+            out[count] = token;
+            count += (reached & used) != 0;
+        }
+        return count;
+    }
+
     template <std::size_t planes>
     [[gnu::always_inline]] static void unpack_axes_from(std::size_t axis, const CodeLayout& layout,
-                                                        const std::uint8_t* codes, std::size_t count,
+                                                        const std::uint8_t* codes, std::span<const std::uint32_t> chosen,
                                                         std::uint8_t* __restrict levels) {
         const std::size_t stride = round_up(layout.axes, unpack_axes);
-        for (std::size_t token = 0; token < count; ++token) {
-            const std::uint8_t* bits[planes]{codes + token * layout.code_bytes + axis / 8};
+        for (std::size_t i = 0; i < chosen.size(); ++i) {
+            const std::uint8_t* bits[planes]{codes + chosen[i] * layout.code_bytes + axis / 8};
             LI_UNROLL for (std::size_t p = 1; p < planes; ++p) bits[p] = bits[p - 1] + layout.plane_bytes[p - 1];
-            Set::unpack(bits, &layout.levels[axis], levels + token * stride + axis);
+            Set::unpack(bits, &layout.levels[axis], levels + i * stride + axis);
         }
     }
 
     // Axes are the outer loop, so that the inner one knows its number of planes.
-    static void unpack(const CodeLayout& layout, std::span<const std::uint8_t> codes, std::size_t count,
+    static void unpack(const CodeLayout& layout, const std::uint8_t* codes, std::span<const std::uint32_t> chosen,
                        std::uint8_t* levels) {
         static_assert(max_planes == 4);
         for (std::size_t axis = 0; axis < layout.axes; axis += Set::unpacked_axes) {
             const auto has_plane = [&](std::size_t plane) { return axis / 8 < layout.plane_bytes[plane]; };
-            if (has_plane(3)) unpack_axes_from<4>(axis, layout, codes.data(), count, levels);
-            else if (has_plane(2)) unpack_axes_from<3>(axis, layout, codes.data(), count, levels);
-            else if (has_plane(1)) unpack_axes_from<2>(axis, layout, codes.data(), count, levels);
-            else unpack_axes_from<1>(axis, layout, codes.data(), count, levels);
+            if (has_plane(3)) unpack_axes_from<4>(axis, layout, codes, chosen, levels);
+            else if (has_plane(2)) unpack_axes_from<3>(axis, layout, codes, chosen, levels);
+            else if (has_plane(1)) unpack_axes_from<2>(axis, layout, codes, chosen, levels);
+            else unpack_axes_from<1>(axis, layout, codes, chosen, levels);
         }
     }
 
@@ -227,7 +259,7 @@ struct Loops {
     }
 
     static constexpr Kernel kernel(std::string_view name) {
-        return {name, score_vectors, score_tokens, score_floats, maxima, at_least, unpack, dot};
+        return {name, score_vectors, score_tokens, contenders, score_floats, maxima, at_least, unpack, dot};
     }
 };
 

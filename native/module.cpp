@@ -65,14 +65,14 @@ class Query {
         return sparse;
     }
 
-    auto score(const std::vector<nb::bytes>& blobs, bool exact) {
+    auto score(const std::vector<nb::bytes>& blobs, bool exact, bool skim) {
         std::vector<Bytes> views;
         for (const nb::bytes& blob : blobs) views.push_back(view(blob));
         return filled<float>({views.size()}, [&](std::span<float> scores) {
             const std::scoped_lock lock(mutex_);
             std::ranges::transform(views, scores.begin(), [&](Bytes blob) {
                 if (!coded_ || generation_of(blob) == 0) return staged_.score(blob);
-                return exact ? coded_->exact(blob) : coded_->estimate(blob);
+                return exact ? coded_->exact(blob) : coded_->estimate(blob, skim);
             });
         });
     }
@@ -132,5 +132,5 @@ NB_MODULE(_native, module) {
         .def(nb::init<const Array<float, 2>&, const Codebook*>(), nb::arg("rows"), nb::arg("codebook").none(),
              nb::keep_alive<1, 3>())
         .def("probe", &Query::probe)
-        .def("score", &Query::score, nb::arg("blobs"), nb::arg("exact"));
+        .def("score", &Query::score, nb::arg("blobs"), nb::arg("exact"), nb::arg("skim") = false);
 }

@@ -22,6 +22,20 @@ std::vector<float> rows_of(std::span<const ScoreRow> columns) {
     return rows;
 }
 
+// Two standard deviations of each row's product with a residual, were its levels independent.
+ScoreRow likely_lift(std::span<const ScoreRow> level_columns, std::span<const float> usual_levels) {
+    std::array<double, tile_rows> variances{};
+    for (std::size_t axis = 0; axis < level_columns.size(); ++axis) {
+        for (std::size_t lane = 0; lane < tile_rows; ++lane) {
+            const double product = level_columns[axis].lanes[lane] * usual_levels[axis];
+            variances[lane] += product * product;
+        }
+    }
+    ScoreRow lift;
+    std::ranges::transform(variances, lift.lanes.begin(), [](double v) { return static_cast<float>(2 * std::sqrt(v)); });
+    return lift;
+}
+
 void keep_within_budget(std::vector<Term>& terms, std::span<const float> frequencies, float budget) {
     float postings = 0;
     for (const Term term : terms) postings += frequencies[term.centroid];
@@ -81,6 +95,7 @@ Scorer::Scorer(const Codebook& codebook, Matrix<const float> query) : codebook_(
         part.lanes = std::min(tile_rows, query.rows() - first);
         part.on_centroids = codebook.centroids().quantize(columns);
         part.on_levels = quantize(level_columns, codebook.level_zeros(), codebook.level_reach());
+        part.lift = likely_lift(level_columns, codebook.usual_levels());
         part.rows = rows_of(columns);
         part.level_rows = rows_of(level_columns);
         part.slots.assign(table.size(), -1);
@@ -133,7 +148,7 @@ std::vector<Term> Scorer::probe(std::size_t probes, std::size_t groups, std::spa
     return terms;
 }
 
-std::span<const ScoreRow> Scorer::score_tokens(Part& part, const Tokens& tokens) {
+std::span<const ScoreRow> Scorer::score_tokens(Part& part, const Tokens& tokens, bool skim) {
     missing_.clear();
     token_centroids_.resize(tokens.size());
     for (std::size_t token = 0; token < tokens.size(); ++token) {
@@ -145,15 +160,21 @@ std::span<const ScoreRow> Scorer::score_tokens(Part& part, const Tokens& tokens)
         token_centroids_[token] = &part.centroid_scores[slot];
     }
     score_missing(part);
-    const auto scores = token_scores_.take(tokens.size());
-    active_kernel().score_tokens(part.on_levels.tile, codebook_.layout(), tokens, token_centroids_, scores);
+    chosen_.resize(tokens.size());
+    if (skim && tokens.across_step >= 0) {
+        chosen_.resize(active_kernel().contenders(tokens, token_centroids_, part.lift, part.lanes, chosen_));
+    } else {
+        std::iota(chosen_.begin(), chosen_.end(), 0u);
+    }
+    const auto scores = token_scores_.take(chosen_.size());
+    active_kernel().score_tokens(part.on_levels.tile, codebook_.layout(), tokens, token_centroids_, chosen_, scores);
     return scores;
 }
 
-float Scorer::estimate(Bytes blob) {
+float Scorer::estimate(Bytes blob, bool skim) {
     const Tokens tokens = codebook_.parse(blob);
     double total = mean_score_;
-    for (Part& part : parts_) total += sum_of(maximum_of(score_tokens(part, tokens)), part.lanes);
+    for (Part& part : parts_) total += sum_of(maximum_of(score_tokens(part, tokens, skim)), part.lanes);
     return static_cast<float>(total);
 }
 
@@ -169,7 +190,7 @@ double Scorer::exact_sum(Part& part, const Tokens& tokens) {
     const ByteVectors centroids = table.view();
     const CodeLayout layout = codebook_.layout();
     const Kernel& kernel = active_kernel();
-    const auto estimates = score_tokens(part, tokens);
+    const auto estimates = score_tokens(part, tokens, false);
 
     // By Cauchy-Schwarz no estimate is off by more than the query's rounding error times the token's length.
     const float centroid_reach =
@@ -187,7 +208,7 @@ double Scorer::exact_sum(Part& part, const Tokens& tokens) {
     std::size_t unpacked = tokens.size();
     const auto rescore = [&](std::size_t token, std::size_t lane) {
         if (std::exchange(unpacked, token) != token) {
-            kernel.unpack(layout, tokens.codes.subspan(token * layout.code_bytes), 1, levels.data());
+            kernel.unpack(layout, tokens.codes.data(), std::span(chosen_).subspan(token, 1), levels.data());
         }
         const std::size_t id = tokens.centroid(token);
         const float on_centroid = kernel.dot(rows[lane], &centroids.values[id * centroids.dim], table.zeros().data());

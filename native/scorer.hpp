@@ -30,8 +30,9 @@ class Scorer {
     // The terms that give least weight for their `frequencies` are dropped until those sum to at most `budget`.
     std::vector<Term> probe(std::size_t probes, std::size_t groups, std::span<const float> frequencies, float budget);
 
-    // MaxSim with the query in int8.
-    float estimate(Bytes blob);
+    // MaxSim with the query in int8. `skim` leaves out the tokens whose centroids are so far behind for every row that
+    // their residuals would rarely make up for it, so the result can be a little low.
+    float estimate(Bytes blob, bool skim = false);
 
     // MaxSim in float32. Only tokens whose estimate is within the rounding error of a row's best are recomputed.
     float exact(Bytes blob);
@@ -40,6 +41,7 @@ class Scorer {
     struct Part {
         std::size_t lanes;
         QuantizedTile on_centroids, on_levels;
+        ScoreRow lift;                        // the most that a residual of weight 1 is likely to add
         std::vector<float> rows, level_rows;  // row-major, for the exact pass
         std::vector<std::int32_t> slots;      // a centroid's place in `centroid_scores`, or -1
         ScoreBuffer buffer;
@@ -48,13 +50,13 @@ class Scorer {
     };
 
     void score_missing(Part& part);
-    std::span<const ScoreRow> score_tokens(Part& part, const Tokens& tokens);
+    std::span<const ScoreRow> score_tokens(Part& part, const Tokens& tokens, bool skim);
     double exact_sum(Part& part, const Tokens& tokens);
 
     const Codebook& codebook_;
     double mean_score_ = 0;
     std::vector<Part> parts_;
-    std::vector<std::uint32_t> missing_;
+    std::vector<std::uint32_t> missing_, chosen_;
     std::vector<const ScoreRow*> token_centroids_;
     ScoreBuffer token_scores_;
 };

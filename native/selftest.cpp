@@ -64,7 +64,8 @@ std::vector<std::uint8_t> random_blob(const Codebook* codebook, std::size_t dim)
 // Everything that the active kernel computes for one case, as one list.
 std::vector<float> results(const Codebook& codebook, Matrix<const float> query, Bytes packed, Bytes staged) {
     Scorer scorer(codebook, query);
-    std::vector<float> all{scorer.estimate(packed), scorer.exact(packed), StagedScorer(query).score(staged)};
+    std::vector<float> all{scorer.estimate(packed), scorer.estimate(packed, true), scorer.exact(packed),
+                           StagedScorer(query).score(staged)};
     const std::size_t centroids = codebook.centroids().table().size();
     for (const std::size_t groups : {1, 100}) {
         float weight = 0;

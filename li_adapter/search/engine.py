@@ -132,7 +132,8 @@ class Search:
                 short = [queue for queue, number in zip(queues, wanted, strict=True) if number]
                 has_more = any(not queue.complete or self._judge.token_filter for queue in short)
                 return len(self._pool.scores) >= (quota or count) and not has_more
-            self._add(batch, self._judge.token_filter)
+            # Skimming errs less than all but the accurate codec. A caller who fixes the effort gets it in full.
+            self._add(batch, self._judge.token_filter, skim=not quota and not self._thorough)
 
     def _wanted(self, queues: list[_Queue], count: int, quota: int | None) -> list[int]:
         """How many more candidates each queue should give."""
@@ -171,12 +172,12 @@ class Search:
         self._add(ids, self._judge.token_filter if self._view.manifest.source is None else None)
         self._without_tokens = dict.fromkeys(id for id in ids if id not in self._pool.records)
 
-    def _add(self, ids: Sequence[PointId], filter: Json | None) -> None:
+    def _add(self, ids: Sequence[PointId], filter: Json | None, skim: bool = False) -> None:
         fresh = [id for id in dict.fromkeys(ids) if id not in self._pool.records and id not in self._without_tokens]
         for batch in batched(fresh, _FETCHED, strict=False):
             records = self._fetch(batch, filter)
             self._clock.lap("fetch")
-            self._pool.add(records)
+            self._pool.add(records, skim)
             self._finalists = None
             self._clock.lap("rerank")
 

@@ -29,12 +29,12 @@ class Pool:
             self._scorers[generation] = _native.Query(self.query, self._catalog.native_codebook(generation))
         return self._scorers[generation]
 
-    def add(self, records: Sequence[Record]) -> None:
+    def add(self, records: Sequence[Record], skim: bool = False) -> None:
         ids = list(map(itemgetter(0), records))
         self.records.update(zip(ids, records, strict=True))
         try:
             self._blobs.update(zip(ids, map(blob_of, map(itemgetter(1), records)), strict=True))
-            self._score(ids, exact=False)
+            self._score(ids, exact=False, skim=skim)
         except BLOB_ERRORS as error:
             self._name_the_damaged(records)
             raise damaged_tokens(records[0], error) from error
@@ -61,13 +61,13 @@ class Pool:
         threshold -= self._slack * abs(threshold)
         return [id for id, score in self.scores.items() if score >= threshold]
 
-    def _score(self, ids: Sequence[PointId], exact: bool) -> None:
+    def _score(self, ids: Sequence[PointId], exact: bool, skim: bool = False) -> None:
         blobs = self._blobs
         generations = list(map(generation_of, map(blobs.__getitem__, ids)))
         distinct = set(generations)
         for generation in distinct:
             own = ids if len(distinct) == 1 else [id for id, g in zip(ids, generations, strict=True) if g == generation]
-            scores = self.scorer(generation).score(list(map(blobs.__getitem__, own)), exact)
+            scores = self.scorer(generation).score(list(map(blobs.__getitem__, own)), exact, skim)
             self.scores.update(zip(own, scores.tolist(), strict=True))
 
     def _name_the_damaged(self, records: Sequence[Record]) -> None:

@@ -30,7 +30,12 @@ def pack(codebook, sample):
 
 
 def decode(codebook, blob):
-    """Reads a packed blob as docs/format.md describes it."""
+    centroid_parts, across, residuals = parts_of(codebook, blob)
+    return codebook.mean + centroid_parts + across * residuals
+
+
+def parts_of(codebook, blob):
+    """Reads a packed blob as docs/format.md describes it: weighted centroids, residuals' weights, and residuals."""
     count = int.from_bytes(blob[4:8], "little")
     widths = codebook.quantizer.widths.astype(int).repeat(16)
     body = np.frombuffer(blob[8:-12], np.uint8)
@@ -45,6 +50,4 @@ def decode(codebook, blob):
     centroids = codebook.centroids.values[np.frombuffer(ids.tobytes(), "<u2")].astype(float)
     centroids /= np.linalg.norm(centroids, axis=1, keepdims=True).clip(min=1)
     residuals = LEVELS[widths - 1, codes] @ codebook.quantizer.axes.astype(float)
-    return (
-        codebook.mean + (base + along_step * along)[:, None] * centroids + (across_step * across)[:, None] * residuals
-    )
+    return (base + along_step * along)[:, None] * centroids, (across_step * across)[:, None], residuals

@@ -5,12 +5,13 @@ import threading
 
 import numpy as np
 import pytest
-from codec_samples import codebook_for, decode, documents, pack
+from codec_samples import codebook_for, decode, documents, pack, parts_of
 
 from li_adapter import _native
 from li_adapter.arrays import max_sim
 from li_adapter.codec.blobs import staged_blob
 from li_adapter.codec.centroids import Centroids, cluster
+from li_adapter.codec.residuals import LEVELS
 from li_adapter.parallel import Workers
 
 
@@ -59,6 +60,38 @@ def test_estimates_match_the_scalar_kernel_and_lie_near_the_exact_scores(case, k
         scorer = _native.Query(query, codebook.native)
         np.testing.assert_allclose(estimates, scorer.score(blobs, False), rtol=1e-5, atol=1e-4)
         np.testing.assert_allclose(estimates, scorer.score(blobs, True), atol=0.005 * len(query))
+
+
+def skimmed(codebook, blob, query, deviations, slack):
+    """MaxSim over the tokens that so many standard deviations of residual would make some row's best."""
+    centroid_parts, across, _ = parts_of(codebook, blob)
+    usual_levels = np.abs(LEVELS[codebook.quantizer.widths - 1]).mean(axis=1).repeat(16)
+    lift = deviations * np.linalg.norm(query @ codebook.quantizer.axes.T * usual_levels, axis=1)
+    scores = centroid_parts @ query.T
+    kept = (scores + across * lift + slack >= scores.max(axis=0)).any(axis=1)
+    kept[scores.argmax(axis=0)] = True
+    return max_sim(query, decode(codebook, blob)[kept])
+
+
+def test_skimming_matches_numpy_and_never_raises_an_estimate(case, kernel):
+    codebook, _, blobs, queries = case
+    for query in queries:
+        scorer = _native.Query(query, codebook.native)
+        found, rounding = scorer.score(blobs, False, skim=True), 0.005 * len(query)
+        assert (found <= scorer.score(blobs, False)).all()
+        for blob, score in zip(blobs, found, strict=True):
+            low, high = (skimmed(codebook, blob, query, 2, slack) for slack in (-0.005, 0.005))
+            assert low - rounding <= score <= high + rounding
+
+
+def test_skimming_leaves_tokens_out_and_errs_far_less_than_the_codec(kernel):
+    sample = documents(128, words=3000)
+    codebook = codebook_for(sample)
+    blobs, queries = pack(codebook, sample), np.concatenate(documents(128, seed=1, words=3000))[:40, None]
+    scorers = [_native.Query(query, codebook.native) for query in queries]
+    whole, skims = (np.array([scorer.score(blobs, False, skim) for scorer in scorers]) for skim in (False, True))
+    codec_error = np.abs(whole - [[max_sim(query, rows) for rows in sample] for query in queries]).mean()
+    assert 0 < (whole - skims).mean() < codec_error / 5
 
 
 def test_staged_rows_are_near_lossless_and_scored_exactly(case, kernel):

@@ -38,6 +38,7 @@ def score(codebook, blob, query):
         with suppress(ValueError):
             scorer = _native.Query(query, codebook.native)
             scorer.score([blob], False)
+            scorer.score([blob], False, skim=True)
             scorer.probe(3, 1, codebook.frequencies, 1.0, 0)
             scorer.score([blob], True)
             _native.reconstruct(blob, query.shape[1], codebook.native)
