@@ -25,6 +25,7 @@ _MARGIN = 4.0
 _THOROUGH = 3  # times the effort, for the accurate preset
 # Powers of the size. The ranking deepens faster than the rerank, since asking a large index twice is slow.
 _MARGIN_GROWTH, _DEPTH_GROWTH = 1 / 16, 1 / 8
+_FIRST_BATCH_GROWTH = 1 / 3  # the head of a large ranking is full of near-ties, which a short batch would stop within
 _SMALLEST_STEP = 6
 _ROUND_TRIP = 20  # the candidates that one costs as much as
 _FEWEST_HITS = 7
@@ -72,6 +73,6 @@ def plan(hits: int, remote: bool, multivector: bool, thorough: bool, documents: 
     if multivector:  # a scan: its order is poor, and its depth is free
         return Plan(hits, 3 * hits + 170, most, most, margin, remote)
     # Over a network, the first batch is large enough to be most searches' only one.
-    first_batch = 3 * hits + 10 + (min(4 * hits, 100) if remote else 0)
+    first_batch = max(round((3 * hits + 10) * size**_FIRST_BATCH_GROWTH), 3 * hits + 10 + min(4 * hits, 100) * remote)
     depth = round(scale * (14 * hits + 40) * size**_DEPTH_GROWTH)
     return Plan(hits, first_batch, min(depth, most), most, margin, remote)
