@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from li_adapter import LateIndex
-from li_adapter.ingest import growth
+from li_adapter.ingest import growth, points
 from li_adapter.search import effort
 from tests.index.support import corpus, embedded_only
 
@@ -34,7 +34,7 @@ def test_size_alone_starts_no_generation_after_the_largest_codebook(
     database, collection_name, monkeypatch, final_rows, generations
 ):
     monkeypatch.setattr(growth, "FINAL_ROWS", final_rows)
-    monkeypatch.setattr(growth, "DRIFT", float("inf"))  # so small a codebook can take its own topic for another
+    monkeypatch.setattr(points, "DRIFT", float("inf"))  # so small a codebook can take its own topic for another
     index, texts = LateIndex.create(database, collection_name, "words"), corpus(200)
     for batch in range(10):
         index.add(range(200 * batch, 200 * (batch + 1)), texts)
