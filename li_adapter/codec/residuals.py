@@ -51,9 +51,13 @@ class ResidualQuantizer:
         return cls(np.ascontiguousarray(vectors[:coded] * steps[:, None], np.float32), widths)
 
     @cached_property
+    def _squared_steps(self) -> Floats:
+        squares: Floats = np.square(self.axes).sum(axis=1)
+        return squares
+
+    @cached_property
     def _to_half_steps(self) -> Floats:
-        squared_steps = np.square(self.axes).sum(axis=1)
-        matrix: Floats = 2 * self.axes.T / np.where(squared_steps > 0, squared_steps, np.float32(1))
+        matrix: Floats = 2 * self.axes.T / np.where(self._squared_steps > 0, self._squared_steps, np.float32(1))
         return matrix
 
     def encode(self, directions: Floats) -> tuple[NDArray[np.uint8], Floats]:
@@ -78,11 +82,10 @@ class ResidualQuantizer:
 
     def _best_stretches(self, half_steps: Floats) -> Floats:
         """A token's length is stored apart, so a row may be stretched to wherever it rounds to the best direction."""
-        squared_steps = np.square(self.axes).sum(axis=1)
         cosines = []
         for stretch in _STRETCHES:
             levels = _LEVEL_BY_HALF_STEP.take(self._cells(half_steps * stretch))
-            weighted = levels * squared_steps
+            weighted = levels * self._squared_steps
             cosines.append(row_dots(weighted, half_steps) / np.sqrt(row_dots(weighted, levels)))
         best: Floats = _STRETCHES[np.argmax(cosines, axis=0)]
         return best

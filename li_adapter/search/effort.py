@@ -72,7 +72,9 @@ def plan(hits: int, remote: bool, multivector: bool, thorough: bool, documents: 
     most, margin = 3 * hits + 1000 * scale, _MARGIN * scale * size**_MARGIN_GROWTH
     if multivector:  # a scan: its order is poor, and its depth is free
         return Plan(hits, 3 * hits + 170, most, most, margin, remote)
-    # Over a network, the first batch is large enough to be most searches' only one.
-    first_batch = max(round((3 * hits + 10) * size**_FIRST_BATCH_GROWTH), 3 * hits + 10 + min(4 * hits, 100) * remote)
+    smallest_batch = 3 * hits + 10
+    first_batch = round(smallest_batch * max(size, 1) ** _FIRST_BATCH_GROWTH)
+    if remote:  # large enough to be most searches' only one
+        first_batch = max(first_batch, smallest_batch + min(4 * hits, 100))
     depth = round(scale * (14 * hits + 40) * size**_DEPTH_GROWTH)
     return Plan(hits, first_batch, min(depth, most), most, margin, remote)
